@@ -1,0 +1,107 @@
+package iggy
+
+// Code names a kind of failure. Codes are public API: once released, a code keeps its spelling and meaning.
+type Code string
+
+// The request cannot be read.
+const (
+	MalformedJSON       Code = "malformed_json"
+	MalformedBody       Code = "malformed_body"
+	UnknownParameter    Code = "unknown_parameter"
+	InvalidParameter    Code = "invalid_parameter"
+	InvalidIdentifier   Code = "invalid_identifier"
+	InvalidCursor       Code = "invalid_cursor"
+	ForeignCursor       Code = "foreign_cursor"
+	OutdatedCursor      Code = "unsupported_cursor_version"
+	InvalidReceipt      Code = "invalid_receipt"
+	ForeignReceipt      Code = "foreign_receipt"
+	OutdatedReceipt     Code = "unsupported_receipt_version"
+	RouteNotFound       Code = "route_not_found"
+	MethodNotAllowed    Code = "method_not_allowed"
+	BodyTimeout         Code = "body_timeout"
+	UnsupportedEncoding Code = "unsupported_encoding"
+	UnsupportedMedia    Code = "unsupported_media_type"
+)
+
+// The request can be read but is wrong.
+const (
+	UnknownField      Code = "unknown_field"
+	InvalidField      Code = "invalid_field"
+	InvalidName       Code = "invalid_name"
+	InvalidMessage    Code = "invalid_message"
+	InvalidOffset     Code = "invalid_offset"
+	InvalidOption     Code = "invalid_option"
+	WrongPassword     Code = "wrong_password"
+	KeyReused         Code = "idempotency_key_reused"
+	TooManyPartitions Code = "too_many_partitions"
+)
+
+// The caller is not known, or not allowed.
+const (
+	Unauthenticated    Code = "unauthenticated"
+	InvalidCredentials Code = "invalid_credentials" //nolint:gosec // A code, not a secret.
+	InvalidToken       Code = "invalid_token"
+	TokenExpired       Code = "token_expired"
+	Forbidden          Code = "forbidden"
+	OutOfScope         Code = "out_of_scope"
+	OriginNotAllowed   Code = "origin_not_allowed"
+)
+
+// Something is missing.
+const (
+	StreamNotFound    Code = "stream_not_found"
+	TopicNotFound     Code = "topic_not_found"
+	PartitionNotFound Code = "partition_not_found"
+	GroupNotFound     Code = "consumer_group_not_found"
+	MemberNotFound    Code = "member_not_found"
+	UserNotFound      Code = "user_not_found"
+	TokenNotFound     Code = "token_not_found"
+	ClientNotFound    Code = "client_not_found"
+	NotFound          Code = "not_found"
+)
+
+// The request conflicts with what is there.
+const (
+	StreamExists    Code = "stream_already_exists"
+	TopicExists     Code = "topic_already_exists"
+	GroupExists     Code = "consumer_group_already_exists"
+	UserExists      Code = "user_already_exists"
+	TokenExists     Code = "token_already_exists"
+	NoPartitions    Code = "no_partitions"
+	WouldDeleteData Code = "would_delete_data"
+	LeaseLost       Code = "lease_lost"
+	WrongReplica    Code = "wrong_replica"
+	GroupActive     Code = "group_active"
+	RootProtected   Code = "root_user_protected"
+	ServerLimit     Code = "server_limit_reached"
+	Conflict        Code = "conflict"
+)
+
+// A stated limit is passed.
+const (
+	BodyTooLarge    Code = "body_too_large"
+	MessageTooLarge Code = "message_too_large"
+	TooManyMessages Code = "too_many_messages"
+	RateLimited     Code = "rate_limited"
+	LoginThrottled  Code = "login_throttled"
+	TooManyMembers  Code = "too_many_members"
+	TooManyStreams  Code = "too_many_open_streams"
+)
+
+// The fault is not the caller's.
+const (
+	Internal     Code = "internal_error"
+	NotSupported Code = "not_supported"
+
+	// Something may have been written.
+	BackendError    Code = "backend_error"
+	BackendTimeout  Code = "backend_timeout"
+	OutcomeUnknown  Code = "outcome_unknown"
+	PartiallyStored Code = "partially_stored"
+
+	// Nothing was written.
+	BackendUnavailable Code = "backend_unavailable"
+	BackendUnsupported Code = "backend_unsupported"
+	Overloaded         Code = "overloaded"
+	ShuttingDown       Code = "shutting_down"
+)

@@ -1,0 +1,91 @@
+// Package iggy holds the protocol's values and errors, the same for every dialect. It does no I/O.
+package iggy
+
+import (
+	"strconv"
+	"unicode/utf8"
+)
+
+// MaxName is the longest name, key or header that the protocol's one-byte lengths can carry.
+const MaxName = 255
+
+// An Identifier refers to a stream, topic, group, consumer or user by number or by name.
+// Its fields are private so that no value can hold a name that is unsafe to send:
+// the zero value is the number 0.
+type Identifier struct {
+	name   string
+	number uint32
+}
+
+// Number returns the numeric Identifier n.
+func Number(n uint32) Identifier { return Identifier{number: n} }
+
+// Name returns the Identifier for a name of 1 to 255 bytes of UTF-8.
+func Name(name string) (Identifier, error) {
+	if err := CheckName(name); err != nil {
+		return Identifier{}, err
+	}
+	return Identifier{name: name}, nil
+}
+
+// CheckName reports why name cannot travel on the wire, if it cannot.
+func CheckName(name string) error {
+	switch {
+	case name == "":
+		return Errorf(InvalidName, "A name cannot be empty.")
+	case len(name) > MaxName:
+		return Errorf(InvalidName, "The name is %d bytes long; shorten it to at most %d bytes of UTF-8.", len(name), MaxName)
+	case !utf8.ValidString(name):
+		return Errorf(InvalidName, "The name is not valid UTF-8; encode it as UTF-8.")
+	}
+	return nil
+}
+
+// Name returns the name, if the Identifier is one.
+func (id Identifier) Name() (string, bool) { return id.name, id.name != "" }
+
+// Number returns the number, if the Identifier is one.
+func (id Identifier) Number() (uint32, bool) { return id.number, id.name == "" }
+
+// Matches reports whether id refers to the thing with this number and name.
+func (id Identifier) Matches(number uint32, name string) bool {
+	if id.name != "" {
+		return id.name == name
+	}
+	return id.number == number
+}
+
+// String quotes a name and leaves a number bare.
+func (id Identifier) String() string {
+	if id.name != "" {
+		return strconv.Quote(id.name)
+	}
+	return strconv.FormatUint(uint64(id.number), 10)
+}
+
+// TopicRef refers to a topic.
+type TopicRef struct{ Stream, Topic Identifier }
+
+// GroupRef refers to a consumer group.
+type GroupRef struct {
+	TopicRef
+	Group Identifier
+}
+
+// Consumer is the owner of a stored offset: a single consumer or a group.
+type Consumer struct {
+	Group bool
+	ID    Identifier
+}
+
+// Credential is a username with its password, or a personal access token with no username.
+type Credential struct {
+	Username string
+	Secret   string
+}
+
+// IsToken reports whether the secret is a personal access token.
+func (c Credential) IsToken() bool { return c.Username == "" }
+
+// String hides the secret from anything that prints a Credential.
+func (Credential) String() string { return "[credential]" }
