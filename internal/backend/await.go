@@ -1,0 +1,57 @@
+package backend
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"iggy-gateway/internal/iggy"
+	"iggy-gateway/internal/wire"
+)
+
+const (
+	// maxParked stays below the 64 blocking polls that a server holds for one session.
+	maxParked = 48
+	// parkTime also bounds how long a new or deleted partition goes unnoticed.
+	parkTime = 2 * time.Second
+)
+
+// Await returns when it is worth reading a topic again that looked like seen. On a server that can hold a poll,
+// that is when a message arrives. Elsewhere, and beyond the server's quota, it is after pause.
+func (c *Client) Await(ctx context.Context, ref iggy.TopicRef, seen *iggy.Topic, pause time.Duration) {
+	start := time.Now()
+	if v, err := c.version(ctx); err == nil && v >= wire.V010 && len(seen.Partitions) > 0 {
+		polls := int32(len(seen.Partitions))
+		held := c.parked.Add(polls) <= maxParked && c.park(ctx, ref, seen)
+		c.parked.Add(-polls)
+		// An answer at once may be about a message that the topic's counters do not show yet.
+		if held && time.Since(start) > firstPause {
+			return
+		}
+	}
+	_ = sleep(ctx, pause) // the caller watches ctx too
+}
+
+// park holds a blocking poll at the end of each partition until one answers, and reports whether the server played along.
+func (c *Client) park(ctx context.Context, ref iggy.TopicRef, seen *iggy.Topic) bool {
+	ctx, cancel := context.WithCancel(ctx)
+	outcomes := make(chan error, len(seen.Partitions))
+	var polls sync.WaitGroup
+	defer polls.Wait()
+	defer cancel()
+	for i := range seen.Partitions {
+		p := &seen.Partitions[i]
+		polls.Go(func() {
+			cmd := &wire.BlockingPoll{
+				Poll: wire.Poll{Place: partitionRef{ref, p.ID}.place(), Start: iggy.Start{Kind: iggy.AtOffset, Value: p.End()}, Count: 1},
+				Wait: uint64(parkTime.Microseconds()), Timeout: uint64((2 * parkTime).Microseconds()),
+				MinCount: 1, MaxBytes: 4096,
+			}
+			r := onPlace(cmd, cmd.Place)
+			r.wait = parkTime
+			outcomes <- c.do(ctx, r)
+		})
+	}
+	err := <-outcomes
+	return err == nil || iggy.StatusOf(err) == iggy.StatusByteCapTooSmall
+}

@@ -1,0 +1,282 @@
+package backend
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"iggy-gateway/internal/iggy"
+	"iggy-gateway/internal/wire"
+)
+
+// A Client acts for one credential. Its connections never change user.
+type Client struct {
+	backend    *Backend
+	credential iggy.Credential
+
+	// holds counts requests, members and watchers. A held Client is never dropped for being idle.
+	holds    atomic.Int32
+	lastUsed atomic.Int64 // Unix nanoseconds
+	trust    atomic.Pointer[trust]
+	// doubtedAt is when a change to the user or the token last made older logins worthless.
+	doubtedAt atomic.Int64
+	revoked   context.Context
+	revoke    context.CancelCauseFunc
+
+	mu       sync.Mutex
+	pools    map[*node]*pool
+	checking *flight[struct{}]
+	dropped  bool
+
+	topics  lookups[iggy.TopicRef, *iggy.Topic]
+	groups  lookups[iggy.GroupRef, *iggy.Group]
+	layouts *lru.Cache[iggy.TopicRef, *Layout]
+	// parked counts blocking polls.
+	parked atomic.Int32
+}
+
+// pool is one credential's links to one node.
+type pool struct {
+	links   []*link
+	opening *flight[*link]
+}
+
+func (b *Backend) newClient(credential iggy.Credential) *Client {
+	const rememberedLayouts = 1024
+	c := &Client{
+		backend: b, credential: credential, pools: map[*node]*pool{},
+		layouts: newCache[iggy.TopicRef, *Layout](rememberedLayouts),
+	}
+	c.revoked, c.revoke = context.WithCancelCause(context.Background())
+	return c
+}
+
+// Authenticate returns a held Client for a credential that Iggy accepts. The caller must Release it.
+// Failures are throttled by username and by the caller's address.
+func (b *Backend) Authenticate(ctx context.Context, credential iggy.Credential, address string) (*Client, error) {
+	for attempt := 0; ; attempt++ {
+		c, err := b.client(credential, address)
+		if err != nil {
+			return nil, err
+		}
+		if err = c.verify(ctx); err == nil {
+			return c, nil
+		}
+		c.Release()
+		if err != errUserReplaced || attempt > 0 { //nolint:errorlint // It is never wrapped.
+			return nil, err
+		}
+	}
+}
+
+// client returns the credential's Client, held. A new one has its first login under way.
+func (b *Backend) client(credential iggy.Credential, address string) (*Client, error) {
+	b.clientsMu.RLock()
+	if c, ok := b.clients[credential]; ok {
+		defer b.clientsMu.RUnlock()
+		return c.Hold(), nil
+	}
+	b.clientsMu.RUnlock()
+
+	b.clientsMu.Lock()
+	defer b.clientsMu.Unlock()
+	if c, ok := b.clients[credential]; ok {
+		return c.Hold(), nil
+	}
+	settle, err := b.throttle.admit(credential, address)
+	if err != nil {
+		return nil, err
+	}
+	if len(b.clients) >= b.cfg.MaxCredentials {
+		idle := b.takeIdlestClient()
+		if idle == nil {
+			err := iggy.Errorf(iggy.Overloaded,
+				"The gateway is serving %d credentials, its limit. Nothing was written; retry shortly, or raise --max-credentials.", len(b.clients))
+			settle(err)
+			return nil, err
+		}
+		idle.disconnect()
+	}
+	c := b.newClient(credential)
+	b.clients[credential] = c
+	first := c.check(false)
+	b.background(func() {
+		_, err := first.wait(context.Background())
+		settle(err)
+	})
+	return c.Hold(), nil
+}
+
+// takeIdlestClient forgets the Client that nobody holds and was used longest ago. The caller holds clientsMu.
+func (b *Backend) takeIdlestClient() *Client {
+	var idlest *Client
+	for _, c := range b.clients {
+		if c.holds.Load() == 0 && (idlest == nil || c.lastUsed.Load() < idlest.lastUsed.Load()) {
+			idlest = c
+		}
+	}
+	if idlest != nil {
+		delete(b.clients, idlest.credential)
+	}
+	return idlest
+}
+
+func (b *Backend) allClients() []*Client {
+	b.clientsMu.RLock()
+	defer b.clientsMu.RUnlock()
+	clients := make([]*Client, 0, len(b.clients))
+	for _, c := range b.clients {
+		clients = append(clients, c)
+	}
+	return clients
+}
+
+// Hold keeps the Client usable until a matching Release, and returns it.
+func (c *Client) Hold() *Client {
+	c.holds.Add(1)
+	return c
+}
+
+// Release ends a hold.
+func (c *Client) Release() {
+	c.lastUsed.Store(time.Now().UnixNano())
+	c.holds.Add(-1)
+}
+
+// UserID returns the id of the credential's user.
+func (c *Client) UserID() uint32 { return c.trust.Load().user.ID }
+
+// UserKey tells the credential's user from a later one with the same id.
+type UserKey struct {
+	ID   uint32
+	Name string
+}
+
+// User returns the key of the credential's user.
+func (c *Client) User() UserKey {
+	user := &c.trust.Load().user
+	return UserKey{user.ID, user.Name}
+}
+
+// Revoked returns a context that ends, with the reason as its cause, when the credential stops working.
+func (c *Client) Revoked() context.Context { return c.revoked }
+
+// Lateness is Backend.Lateness.
+func (c *Client) Lateness() time.Duration { return c.backend.Lateness() }
+
+// link returns a connection to n. It opens another when all are busy, but waits for it only if there is none.
+func (c *Client) link(ctx context.Context, n *node, _ *request) (*link, error) {
+	c.mu.Lock()
+	p := c.pool(n)
+	var best *link
+	for _, l := range p.links {
+		if l.load() <= cap(l.slots)/2 { // a pipeline is cheaper than a second connection
+			c.mu.Unlock()
+			return l, nil
+		}
+		if best == nil || l.load() < best.load() {
+			best = l
+		}
+	}
+	if p.opening == nil && len(p.links) < c.backend.cfg.PoolSize {
+		opening := newFlight[*link]()
+		p.opening = opening
+		c.backend.background(func() {
+			l, err := c.login(n, randomClientID())
+			c.mu.Lock()
+			p.opening = nil
+			c.mu.Unlock()
+			if err == nil {
+				c.adopt(l)
+			}
+			opening.land(l, err)
+		})
+	}
+	opening := p.opening
+	c.mu.Unlock()
+	if best != nil {
+		return best, nil
+	}
+	return opening.wait(ctx)
+}
+
+// pool returns the pool for n, without its dead links. The caller holds c.mu.
+func (c *Client) pool(n *node) *pool {
+	p := c.pools[n]
+	if p == nil {
+		p = &pool{}
+		c.pools[n] = p
+	}
+	p.links = slices.DeleteFunc(p.links, func(l *link) bool { return !l.alive() })
+	return p
+}
+
+// adopt puts a new link in its pool, or logs it out if there is no place for it.
+func (c *Client) adopt(l *link) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if p := c.pool(l.node); !c.dropped && len(p.links) < c.backend.cfg.PoolSize {
+		p.links = append(p.links, l)
+	} else {
+		c.backend.background(l.logOut)
+	}
+}
+
+// disconnect logs out of every pooled link, for good.
+func (c *Client) disconnect() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.dropped = true
+	for _, p := range c.pools {
+		for _, l := range p.links {
+			c.backend.background(l.logOut)
+		}
+		p.links = nil
+	}
+}
+
+// anyLink returns a connection to the leader, or else to whichever node takes one.
+func (c *Client) anyLink(ctx context.Context) (*link, error) {
+	return onSomeNode(c.backend.cluster, func(n *node) (*link, error) { return c.link(ctx, n, nil) })
+}
+
+func onSomeNode(nodes *cluster, open func(*node) (*link, error)) (*link, error) {
+	leader := nodes.currentLeader()
+	l, err := open(leader)
+	for n, tried := leader, 1; unreachable(err) && tried < nodes.size(); tried++ {
+		n = nodes.after(n)
+		if l, err = open(n); err == nil && nodes.currentLeader() == leader {
+			nodes.setLeader(n)
+		}
+	}
+	return l, err
+}
+
+func unreachable(err error) bool {
+	code := iggy.CodeOf(err)
+	return code == iggy.BackendUnavailable || code == iggy.BackendUnsupported
+}
+
+// server returns what is known of the server, for building a command that suits it.
+func (c *Client) server(ctx context.Context) (*server, error) {
+	if err := c.verify(ctx); err != nil {
+		return nil, err
+	}
+	l, err := c.anyLink(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return l.server, nil
+}
+
+func (c *Client) version(ctx context.Context) (wire.Version, error) {
+	srv, err := c.server(ctx)
+	if err != nil {
+		return 0, err
+	}
+	return srv.version, nil
+}

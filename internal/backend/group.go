@@ -1,0 +1,84 @@
+package backend
+
+import (
+	"context"
+	"math"
+	"math/rand/v2"
+	"slices"
+
+	"iggy-gateway/internal/iggy"
+	"iggy-gateway/internal/wire"
+)
+
+// Groups lists a topic's consumer groups in id order.
+func (c *Client) Groups(ctx context.Context, ref iggy.TopicRef) ([]iggy.Group, error) {
+	if _, err := c.Topic(ctx, ref); err != nil { // 0.8 lists nothing for a missing topic
+		return nil, err
+	}
+	cmd := &wire.GetGroups{Topic: ref}
+	err := c.do(ctx, onTopic(cmd, ref))
+	sortByID(cmd.Reply, func(g *iggy.Group) uint32 { return g.ID })
+	return cmd.Reply, err
+}
+
+// Group returns a consumer group with its members, as it was at some moment after the call began.
+// Concurrent callers share the result, so it must not be changed.
+func (c *Client) Group(ctx context.Context, ref iggy.GroupRef) (*iggy.Group, error) {
+	return c.groups.get(ctx, ref, c.readGroup)
+}
+
+func (c *Client) readGroup(ctx context.Context, ref iggy.GroupRef) (*iggy.Group, error) {
+	if err := c.checkTopicName(ctx, ref.TopicRef); err != nil {
+		return nil, err
+	}
+	cmd := &wire.GetGroup{Group: ref}
+	if err := c.do(ctx, onGroup(cmd, ref)); iggy.CodeOf(err) == iggy.NotFound {
+		_, err = c.Topic(ctx, ref.TopicRef)
+		return nil, cmpErr(err, errNoGroup(ref))
+	} else if err != nil {
+		return nil, err
+	}
+	sortByID(cmd.Reply.Members, func(m *iggy.GroupMember) uint32 { return m.ID })
+	for _, m := range cmd.Reply.Members {
+		slices.Sort(m.Partitions)
+	}
+	return &cmd.Reply, nil
+}
+
+// CreateGroup creates a consumer group. Only 0.0 can honour an id; 0 leaves the choice to the gateway.
+func (c *Client) CreateGroup(ctx context.Context, ref iggy.TopicRef, name string, id uint32) (*iggy.Group, error) {
+	v, err := c.version(ctx)
+	if err = cmpErr(err, c.checkTopicName(ctx, ref)); err != nil {
+		return nil, err
+	}
+	cmd := &wire.CreateGroup{Topic: ref, ID: id, Name: name}
+	if v > wire.V00 {
+		return &cmd.Reply, c.do(ctx, onTopic(cmd, ref))
+	}
+	// A group with the id of a deleted one would inherit its offsets, and nothing lists those ids.
+	if err = c.createWithID(ctx, onTopic(cmd, ref), &cmd.ID, func() (uint32, error) { return 1 + rand.Uint32N(math.MaxInt32), nil }); err != nil {
+		return nil, err
+	}
+	return afterWrite(c.Group(ctx, iggy.GroupRef{TopicRef: ref, Group: iggy.Number(cmd.ID)}))
+}
+
+// DeleteGroup deletes a consumer group and its offsets.
+func (c *Client) DeleteGroup(ctx context.Context, ref iggy.GroupRef) error {
+	if err := c.checkTopicName(ctx, ref.TopicRef); err != nil {
+		return err
+	}
+	return c.do(ctx, onGroup(&wire.DeleteGroup{Group: ref}, ref))
+}
+
+// GroupProgress reads a group's stored offset without joining. It reports false on a server that tells only the partition's owner.
+func (c *Client) GroupProgress(ctx context.Context, ref iggy.GroupRef, p *iggy.Partition) (iggy.Progress, bool, error) {
+	if v, err := c.version(ctx); err != nil || v == wire.V00 {
+		return iggy.Progress{}, false, err
+	}
+	progress, err := c.progress(ctx, groupPlace(ref, p.ID), p)
+	return progress, true, err
+}
+
+func groupPlace(ref iggy.GroupRef, partition uint32) wire.Place {
+	return wire.Place{Consumer: iggy.Consumer{Group: true, ID: ref.Group}, Topic: ref.TopicRef, Partition: partition}
+}

@@ -1,0 +1,239 @@
+package backend
+
+import (
+	"errors"
+	"math"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"iggy-gateway/internal/iggy"
+	"iggy-gateway/internal/wire"
+)
+
+// Limits that hold on every server, so that what is made on one can be made on another.
+const (
+	minUsername, maxUsername   = 3, 50
+	minPassword, maxPassword   = 3, 100
+	minTokenName, maxTokenName = 3, 30
+	minToken, maxToken         = 3, 100
+	// MaxPartitionsAtOnce bounds the partitions that one request creates or deletes.
+	MaxPartitionsAtOnce = 1000
+	// Before 0.9, routing keeps 20 bits of a partition id, so a larger one reaches another partition.
+	maxPartitionID = 1<<20 - 1
+)
+
+// guard refuses a command that would crash, hang, corrupt or desynchronise this server, or make it close
+// the connection. The codec has its own guards for what cannot be laid out, such as an empty name.
+func guard(srv *server, cmd wire.Command) error {
+	v := srv.version
+	if !cmd.Spec().In(v) {
+		return errNotSupported(v, "has no command to "+strings.ReplaceAll(cmd.Spec().Name, "_", " "))
+	}
+	switch m := cmd.(type) {
+	case *wire.Login:
+		if checkUsername(v, m.Username) != nil || checkPassword("password", m.Password) != nil {
+			return errBadCredentials() // no user can have them
+		}
+	case *wire.LoginWithToken:
+		// 0.8 panics on an unknown token with a multi-byte character at a certain place.
+		if !srv.tokens || len(m.Token) < minToken || len(m.Token) > maxToken || strings.ContainsFunc(m.Token, notASCII) {
+			return errBadCredentials()
+		}
+	case *wire.CreateUser:
+		return firstError(checkUsername(v, m.Name), checkPassword("password", m.Password), checkStatus(m.Status))
+	case *wire.UpdateUser:
+		if m.Name != "" {
+			return checkUsername(v, m.Name)
+		}
+	case *wire.ChangePassword:
+		if checkPassword("", m.Current) != nil {
+			return iggy.Invalid(iggy.WrongPassword, "current_password", "is not the user's password")
+		}
+		return checkPassword("new_password", m.New)
+	case *wire.GetTokens:
+		return checkTokens(srv)
+	case *wire.CreateToken:
+		return firstError(checkTokens(srv), checkLength(iggy.InvalidName, "name", m.Name, minTokenName, maxTokenName), checkNewName(v, m.Name))
+	case *wire.DeleteToken:
+		if checkTokens(srv) == nil && (len(m.Name) < minTokenName || len(m.Name) > maxTokenName || checkNewName(v, m.Name) != nil) && !v.Numbered() {
+			return errNoToken(m.Name)
+		}
+		return checkTokens(srv)
+	case *wire.GetClient:
+		if m.ID == 0 && !v.Numbered() {
+			return errNoClient(0)
+		}
+	case *wire.CreateStream:
+		return firstError(checkNewName(v, m.Name), checkNewID(v, m.ID))
+	case *wire.UpdateStream:
+		return checkNewName(v, m.Name)
+	case *wire.CreateTopic:
+		return firstError(checkNewName(v, m.Name), checkNewID(v, m.ID), checkPartitionCount(m.Partitions, 0), checkExpiry00(v, m.Settings.Expiry))
+	case *wire.UpdateTopic:
+		if (v == wire.V07 || v == wire.V08) && (m.Settings.MaxSize == 0 || m.Settings.Expiry == 0) {
+			return errGuard("an update stores 0 as it is, and retention then deletes everything")
+		}
+		return firstError(checkNewName(v, m.Name), checkExpiry00(v, m.Settings.Expiry))
+	case *wire.AddPartitions:
+		return checkPartitionCount(m.Count, 1)
+	case *wire.DropPartitions:
+		return checkPartitionCount(m.Count, 1)
+	case *wire.DropSegments:
+		return checkPartition(m.Topic, m.Partition)
+	case *wire.Flush:
+		return checkPartition(m.Topic, m.Partition)
+	case *wire.CreateGroup:
+		return firstError(checkNewName(v, m.Name), checkNewID(v, m.ID))
+	case *wire.Send:
+		return guardSend(v, m)
+	case *wire.Poll:
+		return guardPoll(m)
+	case *wire.BlockingPoll:
+		return guardPoll(&m.Poll)
+	case *wire.GetOffset:
+		return checkPartition(m.Place.Topic, m.Place.Partition)
+	case *wire.StoreOffset:
+		return checkPartition(m.Place.Topic, m.Place.Partition)
+	case *wire.DeleteOffset:
+		return checkPartition(m.Place.Topic, m.Place.Partition)
+	}
+	return nil
+}
+
+func guardPoll(m *wire.Poll) error {
+	switch {
+	case m.Count == 0 || m.Count > math.MaxInt32:
+		return errGuard("a poll's count overflows a 0.8 server")
+	case m.AutoCommit:
+		return errGuard("auto-commit can deadlock a 0.8 server, and commits what the caller never saw")
+	}
+	return checkPartition(m.Place.Topic, m.Place.Partition)
+}
+
+func guardSend(v wire.Version, m *wire.Send) error {
+	if m.Partitioning.Kind == iggy.ByKey && (v == wire.V07 || v == wire.V08) {
+		return errGuard("a key divides by zero on a 0.8 topic with no partitions")
+	}
+	if m.Partitioning.Kind != iggy.ByPartition && v >= wire.V010 {
+		return errGuard("0.10 needs the partition's context")
+	}
+	limits := limitsOf(v)
+	var batch Batching
+	for i := range m.Messages {
+		if err := limits.checkMessage(&m.Messages[i], i); err != nil {
+			return err
+		}
+		if !batch.Add(limits, m.Messages[i:i+1]) {
+			return errGuard("a batch is larger than the server takes")
+		}
+	}
+	return checkPartition(m.Topic, m.Partitioning.Partition)
+}
+
+// errGuard is for commands that only a fault in the gateway can build.
+func errGuard(why string) error {
+	return iggy.Errorf(iggy.Internal, "The gateway stopped a command of its own: %s.", why)
+}
+
+func firstError(errs ...error) error {
+	for _, err := range errs {
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func notASCII(r rune) bool { return r > unicode.MaxASCII }
+
+func checkLength(code iggy.Code, field, value string, least, most int) error {
+	if len(value) < least || len(value) > most {
+		return iggy.Invalid(code, field, "must be %d to %d bytes long", least, most)
+	}
+	return nil
+}
+
+// checkPassword also keeps 0.9 from setting a password that it would then never accept.
+func checkPassword(field, password string) error {
+	if !validText(password) {
+		return iggy.Invalid(iggy.InvalidField, field, "must be UTF-8")
+	}
+	return checkLength(iggy.InvalidField, field, password, minPassword, maxPassword)
+}
+
+func validText(s string) bool { return strings.ToValidUTF8(s, "") == s }
+
+func checkUsername(v wire.Version, name string) error {
+	// A 0.8 login reads such a name as a user id: a token of the user "000" logs in as root.
+	_, err := strconv.ParseUint(strings.TrimPrefix(name, "+"), 10, 32)
+	if err == nil && (v == wire.V07 || v == wire.V08) {
+		return iggy.Invalid(iggy.InvalidName, "username", "cannot be a number, which this server would take for a user id")
+	}
+	return firstError(checkLength(iggy.InvalidName, "username", name, minUsername, maxUsername), checkNewName(v, name))
+}
+
+func checkStatus(status iggy.UserStatus) error {
+	if status != iggy.Active && status != iggy.Inactive {
+		return errGuard("a user's status is unknown")
+	}
+	return nil
+}
+
+func checkTokens(srv *server) error {
+	if !srv.tokens {
+		return errNotSupported(srv.version, "has personal access tokens only from 0.0.40 on")
+	}
+	return nil
+}
+
+// checkNewName refuses what 0.0 would close the connection on, or store under another spelling.
+func checkNewName(v wire.Version, name string) error {
+	if err := iggy.CheckName(name); err != nil || v > wire.V00 {
+		return err
+	}
+	for _, r := range name {
+		if r != '.' && r != '-' && !unicode.In(r, unicode.L, unicode.M, unicode.Nd, unicode.Pc) || unicode.ToLower(r) != r {
+			return iggy.Errorf(iggy.InvalidName,
+				"This Iggy server would refuse or rewrite %q in a name. Use lower-case letters, digits, '_', '.' and '-'.", r)
+		}
+	}
+	return nil
+}
+
+func checkNewID(v wire.Version, id uint32) error {
+	if v == wire.V00 && id == 0 {
+		return errGuard("0.0 needs an id above 0")
+	}
+	return nil
+}
+
+func checkExpiry00(v wire.Version, expiry uint64) error {
+	if v == wire.V00 && expiry != 0 && expiry != iggy.Unlimited {
+		return errNotSupported(v, `cannot expire messages safely: it deletes segments that are in use. Leave message_expiry at "never"`)
+	}
+	return nil
+}
+
+func checkPartitionCount(count, least uint32) error {
+	if count < least || count > MaxPartitionsAtOnce {
+		return iggy.Invalid(iggy.TooManyPartitions, "partitions_count", "can change by at most %d in one request", MaxPartitionsAtOnce)
+	}
+	return nil
+}
+
+func checkPartition(topic iggy.TopicRef, partition uint32) error {
+	if partition > maxPartitionID {
+		return ErrNoPartition(topic, partition)
+	}
+	return nil
+}
+
+// recode gives a failure that the server calls only "not found" the meaning that it has for this command.
+func recode(err error, meaning *iggy.Error) error {
+	if vague, ok := errors.AsType[*iggy.Error](err); ok && vague.Code == iggy.NotFound {
+		meaning.Status = vague.Status
+		return meaning
+	}
+	return err
+}

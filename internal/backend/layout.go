@@ -1,0 +1,93 @@
+package backend
+
+import (
+	"context"
+	"time"
+
+	"iggy-gateway/internal/iggy"
+	"iggy-gateway/internal/wire"
+)
+
+// Layout is what a sender needs to know of a topic and its server.
+type Layout struct {
+	Limits Limits
+	// Known is false for a user who may send but cannot learn the partitions. The server must then pick one.
+	Known bool
+	// The partitions are numbered from First.
+	First, Count uint32
+
+	server  *server
+	readAt  time.Time
+	changes uint64
+}
+
+// Has reports whether a partition exists, as far as can be told.
+func (l *Layout) Has(partition uint32) bool {
+	return partition >= l.First && (!l.Known || partition-l.First < l.Count)
+}
+
+// RecentLayout returns a layout that reflects every change made through this gateway,
+// and those made elsewhere more than a second ago.
+func (c *Client) RecentLayout(ctx context.Context, ref iggy.TopicRef) (*Layout, error) {
+	srv, err := c.server(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if l, ok := c.layouts.Get(ref); ok && l.server == srv && l.changes == c.backend.changes.Load() && time.Since(l.readAt) < time.Second {
+		return l, nil
+	}
+	return c.Layout(ctx, ref)
+}
+
+// Layout asks the server for a topic's layout.
+func (c *Client) Layout(ctx context.Context, ref iggy.TopicRef) (*Layout, error) {
+	srv, err := c.server(ctx)
+	if err != nil {
+		return nil, err
+	}
+	v := srv.version
+	l := &Layout{Limits: limitsOf(v), Known: true, First: v.FirstPartition(), server: srv, readAt: time.Now(), changes: c.backend.changes.Load()}
+	topic, err := c.Topic(ctx, ref)
+	switch {
+	case err == nil:
+		l.Count = topic.PartitionsCount
+	case iggy.CodeOf(err) != iggy.Forbidden:
+	case v >= wire.V010:
+		var found wire.Route
+		if found, err = c.route(ctx, partitionRef{topic: ref}); iggy.CodeOf(err) == iggy.PartitionNotFound {
+			err = nil
+		}
+		l.Count = found.Partitions
+	case v == wire.V07 || v == wire.V08:
+		l.Count, err = c.countByFlushing(ctx, ref)
+	default:
+		l.Known, err = false, nil
+	}
+	if err != nil {
+		c.layouts.Remove(ref)
+		return nil, err
+	}
+	c.layouts.Add(ref, l)
+	return l, nil
+}
+
+// countByFlushing counts partitions with the only harmless command that a send-only user has on 0.8.
+// Letting that server hash a key is no option: it panics if the topic has just lost its last partition.
+func (c *Client) countByFlushing(ctx context.Context, ref iggy.TopicRef) (uint32, error) {
+	least, most, guess := uint32(0), uint32(maxPartitionID+1), uint32(1)
+	if last, ok := c.layouts.Peek(ref); ok {
+		guess = max(last.Count, 1)
+	}
+	for step := uint32(1); least < most; step *= 2 {
+		switch err := c.flush(ctx, partitionRef{ref, guess - 1}); {
+		case err == nil:
+			least = guess
+		case iggy.CodeOf(err) == iggy.PartitionNotFound:
+			most = guess - 1
+		default:
+			return 0, err
+		}
+		guess = min(least+max(step, 1), least+(most-least+1)/2)
+	}
+	return least, nil
+}

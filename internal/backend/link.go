@@ -1,0 +1,306 @@
+package backend
+
+import (
+	"context"
+	"errors"
+	"net"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"iggy-gateway/internal/buffer"
+	"iggy-gateway/internal/iggy"
+	"iggy-gateway/internal/wire"
+)
+
+// pipelineDepth stays below the 256 unsent replies at which a numbered server silently drops one.
+// Older servers get one request at a time, since they delay every pipelined reply by 40 ms.
+const pipelineDepth = 128
+
+// The ways in which a link fails a call.
+var (
+	errNotSent = errors.New("the request was not sent")
+	errSilent  = errors.New("the server did not answer in time")
+	errGarbled = errors.New("the server's reply is malformed")
+	errRetired = errors.New("the gateway closed the connection")
+)
+
+// A link is one connection. Its own goroutine reads every reply whether or not the caller
+// still waits, so a caller that gives up cannot leave it out of step.
+type link struct {
+	backend *Backend
+	node    *node
+	server  *server
+	conn    net.Conn
+	// slots holds a token for each request that awaits its reply.
+	slots lock
+	// session is set by the login, before established is. A borrowed one belongs to another link.
+	session     *session
+	borrowed    bool
+	established atomic.Bool
+	closed      atomic.Bool
+
+	mu       sync.Mutex
+	pending  map[uint64]*call
+	unsent   *buffer.Buffer
+	flushing bool
+	retiring bool
+	watchdog *time.Timer
+	alarm    time.Time // when the watchdog fires; zero if it is not set
+}
+
+// A call is one request's wait for its reply.
+type call struct {
+	done     chan struct{}
+	deadline time.Time
+	keep     int
+	write    bool
+
+	head wire.ReplyHeader
+	body *buffer.Buffer
+	err  error
+}
+
+func newLink(b *Backend, n *node, srv *server, conn net.Conn) *link {
+	depth := 1
+	if srv.version.Numbered() {
+		depth = pipelineDepth
+	}
+	return &link{
+		backend: b, node: n, server: srv, conn: conn,
+		slots: make(lock, depth), session: newSession(randomClientID()), pending: map[uint64]*call{},
+	}
+}
+
+func (l *link) load() int { return len(l.slots) }
+
+func (l *link) alive() bool { return l != nil && !l.closed.Load() }
+
+// exchange sends a request and decodes its reply into r.cmd. It is the only way to a server, so the guards sit here.
+//
+// An *iggy.Error or errNotSent means that nothing went out. After any other error the request may have been applied.
+func (l *link) exchange(ctx context.Context, r *request) (iggy.Status, error) {
+	if err := guard(l.server, r.cmd); err != nil {
+		return 0, err
+	}
+	now := time.Now()
+	if ctx.Err() != nil {
+		return 0, abandoned(ctx)
+	}
+	if err := l.slots.acquireBy(ctx, now.Add(l.backend.cfg.Timeout)); err != nil {
+		return 0, err
+	}
+	c := &call{
+		done: make(chan struct{}), deadline: now.Add(l.backend.cfg.Timeout + r.wait),
+		keep: r.keep, write: r.cmd.Spec().Class() != wire.Read,
+	}
+	if err := l.send(c, r); err != nil {
+		l.slots.release()
+		return 0, err
+	}
+	select {
+	case <-c.done:
+	case <-ctx.Done():
+		if r.wait > 0 {
+			_ = l.send(nil, &request{cmd: &wire.CancelPoll{}, header: wire.RequestHeader{Request: r.header.Request}, numbered: true})
+		}
+		return 0, ctx.Err()
+	}
+	if c.err != nil {
+		return 0, c.err
+	}
+	return l.decode(c, r)
+}
+
+func (l *link) decode(c *call, r *request) (iggy.Status, error) {
+	r.head = c.head
+	if c.head.Status != 0 {
+		return c.head.Status, nil
+	}
+	var body []byte
+	if c.body != nil {
+		body = c.body.B
+	}
+	if r.polled != nil {
+		r.polled.Cut = len(body) < c.head.BodySize
+	}
+	status, err := wire.DecodeReply(l.server.version, r.cmd, body)
+	if r.polled != nil && err == nil {
+		r.body = c.body // the messages point into it
+	} else {
+		c.body.Free()
+	}
+	switch {
+	case errors.Is(err, wire.ErrMissing):
+		return iggy.StatusNotFound, nil
+	case err != nil:
+		err = errors.Join(errGarbled, err)
+		l.fail(err)
+	}
+	return status, err
+}
+
+// send numbers and queues a request, and writes the queue out unless another caller is doing that.
+// Requests that arrive during a write share the next one. A nil call expects no reply.
+func (l *link) send(c *call, r *request) error {
+	l.mu.Lock()
+	if l.closed.Load() {
+		l.mu.Unlock()
+		return errNotSent
+	}
+	header := &r.header
+	if header.Client == (wire.ClientID{}) {
+		header.Client = l.session.client
+	}
+	header.Session = l.session.number
+	if !r.numbered {
+		header.Request = l.session.requests.Add(1)
+	}
+	if l.unsent == nil {
+		l.unsent = buffer.Get(r.size + 1024)
+	}
+	l.unsent.Grow(r.size + 1024)
+	var err error
+	if l.unsent.B, err = wire.AppendRequest(l.unsent.B, l.server.version, header, r.cmd); err != nil {
+		l.mu.Unlock()
+		return iggy.Errorf(iggy.InvalidField, "The request cannot be put in Iggy's protocol: %v.", err)
+	}
+	if c != nil {
+		l.pending[header.Request] = c
+		l.setAlarm(c.deadline)
+	}
+	if l.flushing {
+		l.mu.Unlock()
+		return nil
+	}
+	l.flushing = true
+	busy := len(l.pending) > 1
+	l.mu.Unlock()
+
+	if busy {
+		runtime.Gosched() // let callers that are ready add their requests to this write
+	}
+	if l.flush() {
+		go func() {
+			for l.flush() { //nolint:revive // The work is in the condition.
+			}
+		}()
+	}
+	return nil
+}
+
+// flush writes the queue once and reports whether it has filled again.
+func (l *link) flush() bool {
+	l.mu.Lock()
+	out := l.unsent
+	l.unsent = nil
+	l.mu.Unlock()
+	if _, err := l.conn.Write(out.B); err != nil {
+		l.fail(err)
+	}
+	out.Free()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.flushing = l.unsent != nil
+	return l.flushing
+}
+
+// setAlarm makes sure that the watchdog fires by deadline. The caller holds l.mu.
+func (l *link) setAlarm(deadline time.Time) {
+	if !l.alarm.IsZero() && !deadline.Before(l.alarm) {
+		return
+	}
+	l.alarm = deadline
+	if l.watchdog == nil {
+		l.watchdog = time.AfterFunc(time.Until(deadline), l.checkDeadlines)
+	} else {
+		l.watchdog.Reset(time.Until(deadline))
+	}
+}
+
+func (l *link) checkDeadlines() {
+	l.mu.Lock()
+	l.alarm = time.Time{}
+	late, now := false, time.Now()
+	for _, c := range l.pending {
+		late = late || !now.Before(c.deadline)
+		l.setAlarm(c.deadline)
+	}
+	l.mu.Unlock()
+	if late {
+		l.fail(errSilent)
+	}
+}
+
+// fail closes the link and ends every call on it with err.
+func (l *link) fail(err error) {
+	l.mu.Lock()
+	if l.closed.Swap(true) {
+		l.mu.Unlock()
+		return
+	}
+	calls, retiring := l.pending, l.retiring
+	l.pending = nil
+	if l.watchdog != nil {
+		l.watchdog.Stop()
+	}
+	l.mu.Unlock()
+
+	_ = l.conn.Close()
+	if !retiring {
+		l.node.server.CompareAndSwap(l.server, nil)
+	}
+	l.node.open.Add(-1)
+	l.backend.linksMu.Lock()
+	delete(l.backend.links, l)
+	l.backend.linksMu.Unlock()
+	for _, c := range calls {
+		c.err = err
+		l.slots.release()
+		close(c.done)
+	}
+}
+
+// retire closes the link once the requests on it are answered.
+func (l *link) retire() {
+	l.mu.Lock()
+	l.retiring = true
+	idle := len(l.pending) == 0
+	l.mu.Unlock()
+	if idle {
+		l.fail(errRetired)
+	}
+}
+
+func (l *link) ping(ctx context.Context) error {
+	status, err := l.exchange(ctx, &request{cmd: &wire.Ping{}})
+	if status != 0 {
+		err = errGarbled
+		l.fail(err)
+	}
+	return err
+}
+
+// logOut ends the link's session, which on 0.10 would outlive the connection, and closes the link.
+func (l *link) logOut() {
+	const patience = 2 * time.Second
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	for l.load() > 0 && !l.established.Load() && l.alive() && sleep(ctx, time.Millisecond) == nil { //nolint:revive // A login is under way.
+	}
+	if l.established.Load() && l.server.version.Numbered() && !l.borrowed && l.session.metadata.acquire(ctx) == nil {
+		r := &request{cmd: &wire.Logout{}, header: wire.RequestHeader{Nonce: nonce()}}
+		for {
+			status, _ := l.exchange(ctx, r) // the link closes either way
+			if r.numbered = true; !transient(status) || sleep(ctx, 20*time.Millisecond) != nil {
+				break
+			}
+		}
+		l.session.metadata.release()
+	}
+	l.retire()
+	if ctx.Err() != nil {
+		l.fail(errRetired)
+	}
+}

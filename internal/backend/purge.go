@@ -1,0 +1,144 @@
+package backend
+
+import (
+	"context"
+	"hash/maphash"
+	"slices"
+	"sync"
+	"time"
+
+	"iggy-gateway/internal/iggy"
+	"iggy-gateway/internal/wire"
+)
+
+// purgeFence holds back this gateway's sends to a topic while it is purged. A send in that time would be
+// confirmed and then erased on 0.9, and would corrupt the partition on 0.8. A sender may not know the topic's
+// id, so the fence goes by its identifier alone, and briefly holds back a few other topics too.
+type purgeFence struct{ stripes [256]sync.RWMutex }
+
+var fenceSeed = maphash.MakeSeed()
+
+func (f *purgeFence) index(topic iggy.Identifier) int {
+	return int(maphash.Comparable(fenceSeed, topic) % uint64(len(f.stripes)))
+}
+
+// close waits for sends to the topics, by name or by number, and blocks new ones until the returned function is called.
+func (f *purgeFence) close(topics []purgeTarget) (open func()) {
+	var stripes []int
+	for _, t := range topics {
+		name, _ := iggy.Name(t.topic.Name) // an empty one, which 0.0 can store, cannot be sent to by name
+		stripes = append(stripes, f.index(name), f.index(iggy.Number(t.topic.ID)))
+	}
+	slices.Sort(stripes)
+	stripes = slices.Compact(stripes)
+	for _, i := range stripes {
+		f.stripes[i].Lock()
+	}
+	return func() {
+		for _, i := range stripes {
+			f.stripes[i].Unlock()
+		}
+	}
+}
+
+type purgeTarget struct {
+	ref   iggy.TopicRef
+	topic *iggy.Topic
+}
+
+// PurgeTopic deletes a topic's messages and stored offsets, and returns once they are gone.
+func (c *Client) PurgeTopic(ctx context.Context, ref iggy.TopicRef) error {
+	topic, err := c.Topic(ctx, ref)
+	if err != nil {
+		return err
+	}
+	return c.purge(ctx, onTopic(&wire.PurgeTopic{Topic: ref}, ref), []purgeTarget{{ref, topic}})
+}
+
+// PurgeStream is PurgeTopic for every topic of a stream.
+func (c *Client) PurgeStream(ctx context.Context, id iggy.Identifier) error {
+	stream, err := c.Stream(ctx, id)
+	if err != nil {
+		return err
+	}
+	targets := make([]purgeTarget, len(stream.Topics))
+	for i := range stream.Topics {
+		targets[i].ref = iggy.TopicRef{Stream: id, Topic: iggy.Number(stream.Topics[i].ID)}
+		if targets[i].topic, err = c.Topic(ctx, targets[i].ref); err != nil {
+			return err
+		}
+	}
+	return c.purge(ctx, onStream(&wire.PurgeStream{Stream: id}, id), targets)
+}
+
+func (c *Client) purge(ctx context.Context, r *request, targets []purgeTarget) error {
+	v, err := c.version(ctx)
+	if err != nil {
+		return err
+	}
+	if !r.cmd.Spec().In(v) {
+		return errNotSupported(v, "cannot purge. Delete the topic and create it again")
+	}
+	ctx = context.WithoutCancel(ctx) // the fence must stand until the server is done
+	defer c.backend.fence.close(targets)()
+
+	// oldest has the time of each partition's first message, or 0 if it has none.
+	oldest := map[partitionRef]uint64{}
+	for _, t := range targets {
+		for _, p := range t.topic.Partitions {
+			where := partitionRef{t.ref, p.ID}
+			if v < wire.V09 { // these keep unsaved messages through a purge, and serve them in place of new ones
+				err = c.flush(ctx, where)
+			} else {
+				oldest[where], err = c.oldestTime(ctx, where)
+			}
+			if iggy.CodeOf(err) == iggy.Forbidden {
+				return errForbidden(v, r.cmd)
+			} else if err != nil {
+				return err
+			}
+		}
+	}
+	if err := c.do(ctx, r); err != nil {
+		return err
+	}
+	_, err = afterWrite(0, c.awaitPurge(ctx, oldest))
+	return err
+}
+
+// awaitPurge waits for a 0.9 server, which purges some time after it has answered.
+func (c *Client) awaitPurge(ctx context.Context, oldest map[partitionRef]uint64) error {
+	// A partition that was empty gives no sign of being done, so it gets more than twice the usual delay.
+	const blindWait = 150 * time.Millisecond
+	ctx, cancel := context.WithTimeout(ctx, c.backend.cfg.Timeout)
+	defer cancel()
+	wait := c.Lateness()
+	for where, before := range oldest {
+		if before == 0 {
+			wait = max(wait, blindWait)
+		}
+		for pause := firstPause; before != 0; pause = nextPause(pause) {
+			if now, err := c.oldestTime(ctx, where); err != nil {
+				return err
+			} else if now != before {
+				break
+			}
+			if err := sleep(ctx, pause); err != nil {
+				return err
+			}
+		}
+	}
+	return sleep(context.WithoutCancel(ctx), wait)
+}
+
+func (c *Client) oldestTime(ctx context.Context, where partitionRef) (uint64, error) {
+	first, found, err := c.peek(ctx, where, iggy.Start{Kind: iggy.AtFirst})
+	if !found {
+		return 0, err
+	}
+	return first.Timestamp, nil
+}
+
+func (c *Client) flush(ctx context.Context, where partitionRef) error {
+	return c.do(ctx, onPlace(&wire.Flush{Topic: where.topic, Partition: where.partition}, where.place()))
+}

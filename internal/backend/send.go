@@ -1,0 +1,165 @@
+package backend
+
+import (
+	"archive/zip"
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"math"
+	"regexp"
+	"slices"
+
+	"iggy-gateway/internal/iggy"
+	"iggy-gateway/internal/wire"
+)
+
+// Limits bound what a server takes in a send.
+type Limits struct {
+	version wire.Version
+	payload int
+	// batchHeaders bounds the header bytes of a whole batch.
+	batchHeaders int
+}
+
+const (
+	maxHeaders = 100_000
+	// batchBytes is below every server's limit. A message that is larger travels alone.
+	batchBytes = 4 << 20
+)
+
+func limitsOf(v wire.Version) Limits {
+	if v == wire.V00 {
+		return Limits{v, 10_000_000, maxHeaders}
+	}
+	return Limits{v, 64_000_000, math.MaxInt}
+}
+
+func (l Limits) checkMessage(m *iggy.Message, index int) error {
+	invalid := func(code iggy.Code, field, format string, args ...any) error {
+		return iggy.Invalid(code, fmt.Sprintf("messages[%d]%s", index, field), format, args...)
+	}
+	switch {
+	case len(m.Payload) == 0:
+		return invalid(iggy.InvalidMessage, "", "has an empty payload, which Iggy does not store")
+	case len(m.Payload) > l.payload:
+		return invalid(iggy.MessageTooLarge, "", "has a payload of %d bytes, and this Iggy server takes %d", len(m.Payload), l.payload)
+	case m.HeadersSize() > maxHeaders:
+		return invalid(iggy.MessageTooLarge, ".headers", "take %d bytes, and Iggy takes %d", m.HeadersSize(), maxHeaders)
+	case l.version > wire.V00:
+		return nil
+	}
+	// 0.0 parses headers, and loses its place in the batch at a bad or repeated one.
+	if _, ok := wire.ParseHeaders(wire.V00, m.RawHeaders); !ok || len(m.RawHeaders) > 0 && len(m.Headers) > 0 {
+		return invalid(iggy.InvalidMessage, ".raw_headers", "is not a header block that this Iggy server can read")
+	}
+	for i, h := range m.Headers {
+		if _, repeated := iggy.FindField(m.Headers[:i], h.Key); repeated {
+			return invalid(iggy.InvalidMessage, ".headers", "repeat the key %q", h.Key)
+		}
+	}
+	return nil
+}
+
+// Batching tracks how full one send is. The zero value is empty.
+type Batching struct{ bytes, headers int }
+
+// Add counts messages in and reports true, unless they would overfill a send that is not empty.
+func (b *Batching) Add(l Limits, messages []iggy.Message) bool {
+	next := *b
+	for i := range messages {
+		next.bytes += messages[i].Size()
+		next.headers += messages[i].HeadersSize()
+	}
+	if b.bytes > 0 && (next.bytes > batchBytes || next.headers > l.batchHeaders) {
+		return false
+	}
+	*b = next
+	return true
+}
+
+// CheckMessages reports the first message that the server would not take, so that none of them need be sent.
+func (c *Client) CheckMessages(ctx context.Context, layout *Layout, messages []iggy.Message) error {
+	for i := range messages {
+		if err := layout.Limits.checkMessage(&messages[i], i); err != nil {
+			return err
+		}
+	}
+	return c.checkChosenIDs(ctx, layout.server, messages)
+}
+
+// Send stores messages in one partition, all or none. They must fit one Batching.
+// If iggy.InDoubt(err), they may have been stored.
+func (c *Client) Send(ctx context.Context, ref iggy.TopicRef, where iggy.Partitioning, messages []iggy.Message) (iggy.Placement, error) {
+	srv, err := c.server(ctx)
+	if err = cmpErr(err, c.checkChosenIDs(ctx, srv, messages)); err != nil {
+		return iggy.Placement{}, notWritten(err)
+	}
+	fence := &c.backend.fence.stripes[c.backend.fence.index(ref.Topic)]
+	fence.RLock()
+	defer fence.RUnlock()
+
+	cmd := &wire.Send{Topic: ref, Partitioning: where, Messages: messages}
+	target := partitionRef{ref, where.Partition}
+	r := onPlace(cmd, target.place())
+	for i := range messages {
+		r.size += messages[i].Size()
+	}
+	if err := c.do(ctx, r); err != nil {
+		c.layouts.Remove(ref)
+		return iggy.Placement{}, c.pinpoint(ctx, target, err)
+	}
+	placed := iggy.Placement{Partition: where.Partition, HasPartition: where.Kind == iggy.ByPartition}
+	if len(cmd.Reply) > 0 {
+		placed = iggy.Placement{Partition: cmd.Reply[0].Partition, Offset: cmd.Reply[0].Offset, HasPartition: true, HasOffset: true}
+	}
+	return placed, nil
+}
+
+// notWritten makes the failure of a read that prepares a write say that the write itself never went out.
+func notWritten(err error) error {
+	if iggy.InDoubt(err) {
+		return iggy.Errorf(iggy.BackendUnavailable, "Iggy failed before the write was sent. Nothing was written; retry shortly.").Because(err)
+	}
+	return err
+}
+
+// checkChosenIDs guards 0.7 and 0.8, which with deduplication on stop at a batch that holds nothing but known ids.
+func (c *Client) checkChosenIDs(ctx context.Context, srv *server, messages []iggy.Message) error {
+	if srv == nil || srv.version != wire.V07 && srv.version != wire.V08 {
+		return nil
+	}
+	i := slices.IndexFunc(messages, func(m iggy.Message) bool { return !m.Minted })
+	if i < 0 {
+		return nil
+	}
+	if srv.deduplicates.Load() == nil {
+		cmd := &wire.GetConfig{}
+		if err := c.do(ctx, &request{cmd: cmd}); err != nil {
+			return notWritten(err)
+		}
+		on := deduplicationOn.Match(unzip(cmd.Reply))
+		srv.deduplicates.Store(&on)
+	}
+	if *srv.deduplicates.Load() {
+		return errNotSupported(srv.version, "stops if message deduplication is on, as it is here, and a batch repeats ids. Leave id out")
+	}
+	return nil
+}
+
+var deduplicationOn = regexp.MustCompile(`\[system\.message_deduplication\][^\[]*\benabled\s*=\s*true`)
+
+// unzip returns the start of an archive's first file, or nothing.
+func unzip(archive []byte) []byte {
+	files, err := zip.NewReader(bytes.NewReader(archive), int64(len(archive)))
+	if err != nil || len(files.File) == 0 {
+		return nil
+	}
+	file, err := files.File[0].Open()
+	if err != nil {
+		return nil
+	}
+	defer file.Close()
+	text, _ := io.ReadAll(io.LimitReader(file, 1<<20)) // what was read is enough to search
+	return text
+}

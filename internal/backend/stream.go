@@ -1,0 +1,140 @@
+package backend
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"iggy-gateway/internal/iggy"
+	"iggy-gateway/internal/wire"
+)
+
+func sortByID[T any](items []T, id func(*T) uint32) {
+	slices.SortFunc(items, func(a, b T) int { return cmp.Compare(id(&a), id(&b)) })
+}
+
+func streamID(s *iggy.Stream) uint32 { return s.ID }
+
+// Streams lists the streams in id order.
+func (c *Client) Streams(ctx context.Context) ([]iggy.Stream, error) {
+	cmd := &wire.GetStreams{}
+	err := c.do(ctx, &request{cmd: cmd})
+	sortByID(cmd.Reply, streamID)
+	return cmd.Reply, err
+}
+
+// Stream returns a stream with its topics.
+func (c *Client) Stream(ctx context.Context, id iggy.Identifier) (*iggy.Stream, error) {
+	cmd := &wire.GetStream{Stream: id}
+	if err := c.do(ctx, onStream(cmd, id)); err != nil {
+		return nil, recode(err, errNoStream(id))
+	}
+	if !id.Matches(cmd.Reply.ID, cmd.Reply.Name) { // on 0.0 a former name still finds whatever has its id
+		return nil, errNoStream(id)
+	}
+	sortByID(cmd.Reply.Topics, topicID)
+	return &cmd.Reply, nil
+}
+
+// CreateStream creates a stream. Only 0.0 can honour an id; 0 leaves the choice to the gateway.
+func (c *Client) CreateStream(ctx context.Context, name string, id uint32) (*iggy.Stream, error) {
+	v, err := c.version(ctx)
+	if err != nil {
+		return nil, err
+	}
+	cmd := &wire.CreateStream{ID: id, Name: name}
+	if v > wire.V00 {
+		return &cmd.Reply, c.do(ctx, &request{cmd: cmd})
+	}
+	err = c.createWithID(ctx, &request{cmd: cmd}, &cmd.ID, func() (uint32, error) {
+		streams, err := c.Streams(ctx)
+		return nextID(streams, streamID), err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return afterWrite(c.Stream(ctx, iggy.Number(cmd.ID)))
+}
+
+// nextID returns an id above those of items, which are in id order, or else the lowest free one.
+func nextID[T any](items []T, id func(*T) uint32) uint32 {
+	if n := len(items); n > 0 && id(&items[n-1])+1 != 0 {
+		return id(&items[n-1]) + 1
+	}
+	free := uint32(1)
+	for i := range items {
+		if id(&items[i]) == free {
+			free++
+		}
+	}
+	return free
+}
+
+// createWithID runs a create on 0.0. Unless the caller gave an id, it picks ids until one is free.
+func (c *Client) createWithID(ctx context.Context, r *request, id *uint32, pick func() (uint32, error)) error {
+	if *id != 0 {
+		return c.do(ctx, r)
+	}
+	if err := c.backend.editing.acquire(ctx); err != nil {
+		return err
+	}
+	defer c.backend.editing.release()
+	const attempts = 10
+	for attempt := 1; ; attempt++ {
+		var err error
+		if *id, err = pick(); err != nil {
+			return err
+		}
+		err = c.do(ctx, r)
+		status := iggy.StatusOf(err)
+		if taken := status == iggy.StatusStreamIDExists || status == iggy.StatusTopicIDExists || status == iggy.StatusGroupIDExists; !taken || attempt == attempts {
+			return err
+		}
+	}
+}
+
+// afterWrite keeps a failure that follows a write from claiming that nothing was written.
+func afterWrite[T any](value T, err error) (T, error) {
+	if iggy.Passing(err) && !iggy.InDoubt(err) {
+		err = iggy.Errorf(iggy.BackendError, "Iggy accepted the change, but could not be reached afterwards. Check the result before you repeat it.").Because(err)
+	}
+	return value, err
+}
+
+// checkStream fails if a stream is missing. A caller who may not look at it gets the benefit of the doubt.
+func (c *Client) checkStream(ctx context.Context, id iggy.Identifier) error {
+	if _, err := c.Stream(ctx, id); iggy.CodeOf(err) != iggy.Forbidden {
+		return err
+	}
+	return nil
+}
+
+// checkStreamName keeps a command on 0.0 from reaching a stream by a name that it no longer has.
+func (c *Client) checkStreamName(ctx context.Context, id iggy.Identifier) error {
+	v, err := c.version(ctx)
+	if _, named := id.Name(); err != nil || !named || v > wire.V00 {
+		return err
+	}
+	return c.checkStream(ctx, id)
+}
+
+// RenameStream renames a stream and returns it.
+func (c *Client) RenameStream(ctx context.Context, id iggy.Identifier, name string) (*iggy.Stream, error) {
+	stream, err := c.Stream(ctx, id)
+	if err != nil || stream.Name == name {
+		return stream, err
+	}
+	if err := c.do(ctx, onStream(&wire.UpdateStream{Stream: id, Name: name}, id)); err != nil {
+		return nil, err
+	}
+	stream.Name = name
+	return stream, nil
+}
+
+// DeleteStream deletes a stream with all that it holds.
+func (c *Client) DeleteStream(ctx context.Context, id iggy.Identifier) error {
+	if err := c.checkStreamName(ctx, id); err != nil {
+		return err
+	}
+	return c.do(ctx, onStream(&wire.DeleteStream{Stream: id}, id))
+}

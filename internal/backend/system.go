@@ -1,0 +1,47 @@
+package backend
+
+import (
+	"context"
+
+	"iggy-gateway/internal/iggy"
+	"iggy-gateway/internal/wire"
+)
+
+func errNoClient(id uint32) *iggy.Error {
+	return iggy.Errorf(iggy.ClientNotFound, "Iggy has no client %d. GET /clients lists them.", id)
+}
+
+// Stats returns the server's statistics.
+func (c *Client) Stats(ctx context.Context) (*iggy.Stats, error) {
+	cmd := &wire.GetStats{}
+	return &cmd.Reply, c.do(ctx, &request{cmd: cmd})
+}
+
+// Clients lists one node's connections in id order.
+func (c *Client) Clients(ctx context.Context) ([]iggy.Client, error) {
+	cmd := &wire.GetClients{}
+	err := c.do(ctx, &request{cmd: cmd})
+	sortByID(cmd.Reply, func(k *iggy.Client) uint32 { return k.ID })
+	return cmd.Reply, err
+}
+
+// GetClient returns one connection with its groups.
+func (c *Client) GetClient(ctx context.Context, id uint32) (*iggy.Client, error) {
+	cmd := &wire.GetClient{ID: id}
+	err := c.do(ctx, &request{cmd: cmd})
+	if iggy.StatusOf(err) == iggy.StatusClientNotFound {
+		return nil, errNoClient(id)
+	}
+	return &cmd.Reply, recode(err, errNoClient(id))
+}
+
+// Cluster lists the nodes.
+func (c *Client) Cluster(ctx context.Context) (*iggy.Cluster, error) {
+	if v, err := c.version(ctx); err != nil {
+		return nil, err
+	} else if v == wire.V00 {
+		return nil, errNotSupported(v, "has no clusters")
+	}
+	cmd := &wire.GetCluster{}
+	return &cmd.Reply, c.do(ctx, &request{cmd: cmd})
+}

@@ -1,0 +1,199 @@
+package backend
+
+import (
+	"context"
+
+	"iggy-gateway/internal/iggy"
+	"iggy-gateway/internal/wire"
+)
+
+func topicID(t *iggy.Topic) uint32 { return t.ID }
+
+// Topics lists a stream's topics in id order.
+func (c *Client) Topics(ctx context.Context, stream iggy.Identifier) ([]iggy.Topic, error) {
+	if err := c.checkStreamName(ctx, stream); err != nil {
+		return nil, err
+	}
+	cmd := &wire.GetTopics{Stream: stream}
+	if err := c.do(ctx, onStream(cmd, stream)); err != nil {
+		return nil, err
+	}
+	if len(cmd.Reply) == 0 { // which is also how a missing stream looks
+		return nil, c.checkStream(ctx, stream)
+	}
+	sortByID(cmd.Reply, topicID)
+	return cmd.Reply, nil
+}
+
+// Topic returns a topic with its partitions, as it was at some moment after the call began.
+// Concurrent callers share the result, so it must not be changed.
+func (c *Client) Topic(ctx context.Context, ref iggy.TopicRef) (*iggy.Topic, error) {
+	return c.topics.get(ctx, ref, c.readTopic)
+}
+
+func (c *Client) readTopic(ctx context.Context, ref iggy.TopicRef) (*iggy.Topic, error) {
+	if err := c.checkStreamName(ctx, ref.Stream); err != nil {
+		return nil, err
+	}
+	cmd := &wire.GetTopic{Topic: ref}
+	switch err := c.do(ctx, onTopic(cmd, ref)); {
+	case iggy.CodeOf(err) == iggy.NotFound:
+		return nil, cmpErr(c.checkStream(ctx, ref.Stream), errNoTopic(ref))
+	case err != nil:
+		return nil, err
+	case !ref.Topic.Matches(cmd.Reply.ID, cmd.Reply.Name): // on 0.0 a former name still finds whatever has its id
+		return nil, errNoTopic(ref)
+	}
+	sortByID(cmd.Reply.Partitions, func(p *iggy.Partition) uint32 { return p.ID })
+	return &cmd.Reply, nil
+}
+
+// checkTopicName keeps a command on 0.0 from reaching a topic by a name that it or its stream no longer has.
+func (c *Client) checkTopicName(ctx context.Context, ref iggy.TopicRef) error {
+	if v, err := c.version(ctx); err != nil || v > wire.V00 {
+		return err
+	}
+	if _, err := c.Topic(ctx, ref); iggy.CodeOf(err) != iggy.Forbidden {
+		return err
+	}
+	return nil
+}
+
+// pinpoint finds out what is missing when a partition command has failed with a bare "not found".
+func (c *Client) pinpoint(ctx context.Context, p partitionRef, err error) error {
+	if iggy.CodeOf(err) != iggy.NotFound {
+		return err
+	}
+	switch topic, lookupErr := c.Topic(ctx, p.topic); {
+	case iggy.CodeOf(lookupErr) == iggy.StreamNotFound || iggy.CodeOf(lookupErr) == iggy.TopicNotFound:
+		return lookupErr
+	case lookupErr == nil:
+		if _, ok := topic.Partition(p.partition); !ok {
+			return recode(err, ErrNoPartition(p.topic, p.partition))
+		}
+	}
+	return err
+}
+
+// CreateTopic creates a topic with a number of partitions. Only 0.0 can honour an id; 0 leaves the choice to the gateway.
+func (c *Client) CreateTopic(ctx context.Context, stream iggy.Identifier, id, partitions uint32, s TopicSettings) (*iggy.Topic, error) {
+	srv, err := c.server(ctx)
+	if err != nil {
+		return nil, err
+	}
+	cmd := &wire.CreateTopic{Stream: stream, ID: id, Partitions: partitions, Name: s.Name}
+	if cmd.Settings, cmd.Options, err = s.encode(srv, &iggy.Topic{Compression: 1, Replication: 1}); err != nil {
+		return nil, err
+	}
+	if srv.version > wire.V00 {
+		if err := c.do(ctx, onStream(cmd, stream)); err != nil {
+			return nil, err
+		}
+		for i := range cmd.Reply.Partitions { // 0.8 reports none, although each starts with one
+			cmd.Reply.Partitions[i].Segments = max(cmd.Reply.Partitions[i].Segments, 1)
+		}
+		return &cmd.Reply, nil
+	}
+	if err := c.checkStreamName(ctx, stream); err != nil {
+		return nil, err
+	}
+	err = c.createWithID(ctx, onStream(cmd, stream), &cmd.ID, func() (uint32, error) {
+		topics, err := c.Topics(ctx, stream)
+		return nextID(topics, topicID), err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return afterWrite(c.Topic(ctx, iggy.TopicRef{Stream: stream, Topic: iggy.Number(cmd.ID)}))
+}
+
+// edit runs a change that is computed from the topic as it is, and returns the topic afterwards.
+func (c *Client) edit(ctx context.Context, ref iggy.TopicRef, change func(*iggy.Topic) (wire.Command, error)) (*iggy.Topic, error) {
+	if err := c.backend.editing.acquire(ctx); err != nil {
+		return nil, err
+	}
+	defer c.backend.editing.release()
+	topic, err := c.Topic(ctx, ref)
+	if err != nil {
+		return nil, err
+	}
+	cmd, err := change(topic)
+	if err != nil || cmd == nil {
+		return topic, err
+	}
+	if err := c.do(context.WithoutCancel(ctx), onTopic(cmd, ref)); err != nil {
+		return nil, err
+	}
+	return afterWrite(c.Topic(ctx, iggy.TopicRef{Stream: ref.Stream, Topic: iggy.Number(topic.ID)}))
+}
+
+// UpdateTopic changes the settings that are given and leaves the others alone.
+// A partition count, if given, must be the present one.
+func (c *Client) UpdateTopic(ctx context.Context, ref iggy.TopicRef, partitions *uint32, s TopicSettings) (*iggy.Topic, error) {
+	srv, err := c.server(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return c.edit(ctx, ref, func(topic *iggy.Topic) (wire.Command, error) {
+		if partitions != nil && *partitions != topic.PartitionsCount {
+			return nil, iggy.Invalid(iggy.InvalidField, "partitions_count", "is changed with PUT on the topic's /partitions")
+		}
+		changes, err := s.changesTo(topic)
+		if err != nil || changes.empty() {
+			return nil, err
+		}
+		cmd := &wire.UpdateTopic{Topic: ref, Name: changes.Name}
+		if cmd.Name == "" {
+			cmd.Name = topic.Name
+		}
+		cmd.Settings, cmd.Options, err = changes.encode(srv, topic)
+		return cmd, err
+	})
+}
+
+// DeleteTopic deletes a topic with its messages, offsets and groups.
+func (c *Client) DeleteTopic(ctx context.Context, ref iggy.TopicRef) error {
+	if err := c.checkTopicName(ctx, ref); err != nil {
+		return err
+	}
+	return c.do(ctx, onTopic(&wire.DeleteTopic{Topic: ref}, ref))
+}
+
+// Resize adds or deletes partitions at the top until the topic has count. It deletes only with consent.
+func (c *Client) Resize(ctx context.Context, ref iggy.TopicRef, count uint32, deleteData bool) (*iggy.Topic, error) {
+	return c.edit(ctx, ref, func(topic *iggy.Topic) (wire.Command, error) {
+		switch have := topic.PartitionsCount; {
+		case count == have:
+			return nil, nil
+		case count > have:
+			return &wire.AddPartitions{Topic: ref, Count: count - have}, nil
+		case !deleteData:
+			return nil, iggy.Errorf(iggy.WouldDeleteData,
+				`Going from %d partitions to %d deletes the last ones and their messages. Add "delete_data": true to do that.`, have, count)
+		default:
+			return &wire.DropPartitions{Topic: ref, Count: have - count}, nil
+		}
+	})
+}
+
+// Trim deletes a partition's oldest segments until keep are left, or a stored offset is in the way.
+func (c *Client) Trim(ctx context.Context, ref iggy.TopicRef, partition, keep uint32) error {
+	v, err := c.version(ctx)
+	if err != nil {
+		return err
+	}
+	if v == wire.V00 {
+		return errNotSupported(v, "cannot delete segments")
+	}
+	_, err = c.edit(ctx, ref, func(topic *iggy.Topic) (wire.Command, error) {
+		p, ok := topic.Partition(partition)
+		if !ok {
+			return nil, ErrNoPartition(ref, partition)
+		}
+		if p.Segments <= keep {
+			return nil, nil
+		}
+		return &wire.DropSegments{Topic: ref, Partition: partition, Count: p.Segments - keep}, nil
+	})
+	return err
+}

@@ -1,0 +1,193 @@
+package backend
+
+import (
+	"context"
+	"time"
+
+	"iggy-gateway/internal/iggy"
+	"iggy-gateway/internal/wire"
+)
+
+// Servers keep a connection logged in after its password, token or user is gone, and let it act as the
+// next user to get its id. So the gateway checks a credential in two ways: by a new login within
+// Config.Recheck, and by reading the connection's own user within identityInterval, which is cheap.
+const identityInterval = time.Second
+
+// trust is what the last checks of a credential showed. The times are when those checks began.
+type trust struct {
+	user       iggy.User
+	loggedIn   time.Time
+	identified time.Time
+}
+
+// errUserReplaced ends a Client whose credential now belongs to another user. A new Client can use it.
+var errUserReplaced = iggy.Errorf(iggy.BackendUnavailable, "The Iggy user was replaced. Nothing was written; retry.")
+
+// verify returns once the credential is known to be good recently enough.
+func (c *Client) verify(ctx context.Context) error {
+	for checked := false; ; checked = true {
+		if c.revoked.Err() != nil {
+			return context.Cause(c.revoked)
+		}
+		if t := c.trust.Load(); t != nil && !c.doubts(t) && (checked || !c.stale(t)) {
+			return nil
+		}
+		if _, err := c.check(false).wait(ctx); err != nil {
+			return err
+		}
+	}
+}
+
+func (c *Client) doubts(t *trust) bool { return t.loggedIn.UnixNano() <= c.doubtedAt.Load() }
+
+func (c *Client) stale(t *trust) bool {
+	now := time.Now()
+	return now.Sub(t.identified) > identityInterval || now.Sub(t.loggedIn) > c.backend.cfg.Recheck
+}
+
+// check starts checking the credential, unless that is under way. It logs in again only if that is due, or early is set.
+func (c *Client) check(early bool) *flight[struct{}] {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.checking == nil {
+		f := newFlight[struct{}]()
+		c.checking = f
+		c.backend.background(func() {
+			err := c.renewTrust(early)
+			if err != nil && c.trust.Load() == nil {
+				c.end(err)
+			}
+			c.mu.Lock()
+			c.checking = nil
+			c.mu.Unlock()
+			f.land(struct{}{}, err)
+		})
+	}
+	return c.checking
+}
+
+func (c *Client) renewTrust(early bool) error {
+	ctx, start, old := c.backend.life, time.Now(), c.trust.Load()
+	if old != nil && !early && !c.doubts(old) && start.Sub(old.loggedIn) <= c.backend.cfg.Recheck {
+		l, err := c.anyLink(ctx)
+		if err != nil {
+			return err
+		}
+		if user, err := ownUser(ctx, l); err == nil && user.Name == old.user.Name && user.CreatedAt == old.user.CreatedAt {
+			c.trust.Store(&trust{user, old.loggedIn, start})
+			return nil
+		}
+	}
+
+	l, err := onSomeNode(c.backend.cluster, func(n *node) (*link, error) { return c.login(n, randomClientID()) })
+	if err != nil {
+		return err
+	}
+	user, err := ownUser(ctx, l)
+	if err != nil {
+		c.backend.background(l.logOut)
+		return err
+	}
+	c.trust.Store(&trust{user, start, start})
+	if old == nil {
+		c.adopt(l)
+		c.backend.doubt(func(other *Client, theirs *iggy.User) bool {
+			return other != c && theirs.ID == user.ID && (theirs.Name != user.Name || theirs.CreatedAt != user.CreatedAt)
+		})
+		return nil
+	}
+	c.mu.Lock()
+	connected := len(c.pool(l.node).links) > 0
+	c.mu.Unlock()
+	if connected {
+		c.backend.background(l.logOut)
+	} else {
+		c.adopt(l)
+	}
+	return nil
+}
+
+// ownUser reads the user that a link acts as, which needs no right.
+func ownUser(ctx context.Context, l *link) (iggy.User, error) {
+	cmd := &wire.GetUser{User: iggy.Number(l.session.user)}
+	status, err := l.exchange(ctx, &request{cmd: cmd})
+	if status != 0 { // not the verdict of a login: the caller goes on to one
+		status = iggy.StatusNotAccepted
+	}
+	if err := loginFailure(status, err); err != nil {
+		return iggy.User{}, err
+	}
+	// 0.0.50 to 0.1.5 pass detection as 0.0, and give themselves away by the byte order of this field.
+	if year := time.UnixMicro(int64(cmd.Reply.CreatedAt)).Year(); l.server.version == wire.V00 && (year < 2023 || year > 2100) {
+		return iggy.User{}, prober{address: l.node.address}.unsupported("0.0.50 to 0.1.5")
+	}
+	return cmd.Reply, nil
+}
+
+// login opens a link for the Client. A refusal, or a login as another user, ends the Client.
+func (c *Client) login(n *node, id wire.ClientID) (*link, error) {
+	if c.revoked.Err() != nil {
+		return nil, context.Cause(c.revoked)
+	}
+	l, err := c.backend.login(n, c.credential, id)
+	if t := c.trust.Load(); err == nil && t != nil && t.user.ID != l.session.user {
+		c.backend.background(l.logOut)
+		l, err = nil, errUserReplaced
+	}
+	if err == errUserReplaced || iggy.CodeOf(err) == iggy.InvalidCredentials { //nolint:errorlint // It is never wrapped.
+		c.end(err)
+	}
+	return l, err
+}
+
+// end makes every present and future use of the Client fail with reason.
+func (c *Client) end(reason error) {
+	c.backend.clientsMu.Lock()
+	if c.backend.clients[c.credential] == c {
+		delete(c.backend.clients, c.credential)
+	}
+	c.backend.clientsMu.Unlock()
+	c.revoke(reason)
+	c.disconnect()
+}
+
+// doubt makes the matching Clients log in again before their next command.
+func (b *Backend) doubt(matches func(*Client, *iggy.User) bool) {
+	for _, c := range b.allClients() {
+		if t := c.trust.Load(); t != nil && matches(c, &t.user) {
+			c.doubtedAt.Store(time.Now().UnixNano())
+			b.background(func() { _ = c.verify(b.life) }) // a refusal ends its open streams
+		}
+	}
+}
+
+// doubtAfterChange is doubt for a change made through the gateway, which a first login in flight may have missed too.
+func (b *Backend) doubtAfterChange(matches func(*Client, *iggy.User) bool) {
+	for _, c := range b.allClients() {
+		if c.trust.Load() == nil {
+			c.doubtedAt.Store(time.Now().UnixNano())
+		}
+	}
+	b.doubt(matches)
+}
+
+// tendClients drops idle Clients, and renews the logins of busy ones before a request has to wait for that.
+func (b *Backend) tendClients() {
+	now := time.Now()
+	for _, c := range b.allClients() {
+		idleFor := now.Sub(time.Unix(0, c.lastUsed.Load()))
+		t := c.trust.Load()
+		if t != nil && (c.holds.Load() > 0 || idleFor < b.cfg.Recheck/2) && now.Sub(t.loggedIn) > b.cfg.Recheck*8/10 {
+			c.check(true)
+		}
+		if idleFor < b.cfg.Recheck {
+			continue
+		}
+		b.clientsMu.Lock()
+		if c.holds.Load() == 0 && b.clients[c.credential] == c {
+			delete(b.clients, c.credential)
+			c.disconnect()
+		}
+		b.clientsMu.Unlock()
+	}
+}

@@ -1,0 +1,126 @@
+package backend
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"slices"
+
+	"iggy-gateway/internal/iggy"
+	"iggy-gateway/internal/wire"
+)
+
+func errNoUser(id iggy.Identifier) *iggy.Error {
+	return iggy.Errorf(iggy.UserNotFound, "User %s does not exist. GET /users lists them.", id)
+}
+
+func errNoToken(name string) *iggy.Error {
+	return iggy.Errorf(iggy.TokenNotFound, "You have no token named %q. GET /personal-access-tokens lists yours.", name)
+}
+
+// Users lists users in id order, without their permissions.
+func (c *Client) Users(ctx context.Context) ([]iggy.User, error) {
+	cmd := &wire.GetUsers{}
+	err := c.do(ctx, &request{cmd: cmd})
+	sortByID(cmd.Reply, func(u *iggy.User) uint32 { return u.ID })
+	return cmd.Reply, err
+}
+
+// GetUser returns a user with its permissions.
+func (c *Client) GetUser(ctx context.Context, id iggy.Identifier) (*iggy.User, error) {
+	cmd := &wire.GetUser{User: id}
+	r := &request{cmd: cmd}
+	if err := c.do(ctx, r); err != nil {
+		return nil, recode(err, errNoUser(id))
+	}
+	if !id.Matches(cmd.Reply.ID, cmd.Reply.Name) { // on 0.0 a former name still finds the user
+		return nil, errNoUser(id)
+	}
+	tidyGrants(r.link.server.version, cmd.Reply.Permissions)
+	return &cmd.Reply, nil
+}
+
+// CreateUser creates a user with the name, status and permissions of u.
+func (c *Client) CreateUser(ctx context.Context, u iggy.User, password string) (*iggy.User, error) {
+	v, err := c.version(ctx)
+	if err != nil {
+		return nil, err
+	}
+	cmd := &wire.CreateUser{Name: u.Name, Password: password, Status: u.Status, Permissions: padGrants(v, u.Permissions)}
+	if err := c.do(ctx, &request{cmd: cmd}); err != nil {
+		return nil, err
+	}
+	if v > wire.V00 {
+		tidyGrants(v, cmd.Reply.Permissions)
+		return &cmd.Reply, nil
+	}
+	id, _ := iggy.Name(u.Name)     // the guard has checked it
+	if u.Status == iggy.Inactive { // 0.0.33 creates every user active
+		if _, err := afterWrite(0, c.UpdateUser(ctx, id, "", u.Status)); err != nil {
+			return nil, err
+		}
+	}
+	return afterWrite(c.GetUser(ctx, id))
+}
+
+// changeUser runs a change to a user. Whoever is logged in as that user must then prove its credential again.
+func (c *Client) changeUser(ctx context.Context, id iggy.Identifier, cmd wire.Command) error {
+	err := c.do(context.WithoutCancel(ctx), &request{cmd: cmd})
+	if err == nil || iggy.InDoubt(err) {
+		c.backend.doubtAfterChange(func(_ *Client, u *iggy.User) bool { return id.Matches(u.ID, u.Name) })
+	}
+	return recode(err, errNoUser(id))
+}
+
+// UpdateUser renames, activates or deactivates a user. A zero name or status stays as it is.
+func (c *Client) UpdateUser(ctx context.Context, id iggy.Identifier, name string, status iggy.UserStatus) error {
+	return c.changeUser(ctx, id, &wire.UpdateUser{User: id, Name: name, Status: status})
+}
+
+// DeleteUser deletes a user.
+func (c *Client) DeleteUser(ctx context.Context, id iggy.Identifier) error {
+	return c.changeUser(ctx, id, &wire.DeleteUser{User: id})
+}
+
+// ChangePassword sets a user's password. Iggy wants the current one even from an administrator.
+func (c *Client) ChangePassword(ctx context.Context, id iggy.Identifier, current, next string) error {
+	return c.changeUser(ctx, id, &wire.ChangePassword{User: id, Current: current, New: next})
+}
+
+// SetPermissions replaces a user's permissions.
+func (c *Client) SetPermissions(ctx context.Context, id iggy.Identifier, p *iggy.Permissions) error {
+	v, err := c.version(ctx)
+	if err != nil {
+		return err
+	}
+	return c.changeUser(ctx, id, &wire.SetPermissions{User: id, Permissions: padGrants(v, p)})
+}
+
+// Tokens lists the user's personal access tokens by name.
+func (c *Client) Tokens(ctx context.Context) ([]iggy.AccessToken, error) {
+	cmd := &wire.GetTokens{}
+	err := c.do(ctx, &request{cmd: cmd})
+	slices.SortFunc(cmd.Reply, func(a, b iggy.AccessToken) int { return cmp.Compare(a.Name, b.Name) })
+	return cmd.Reply, err
+}
+
+// CreateToken mints a personal access token that lasts for lifetime microseconds, or iggy.Unlimited.
+func (c *Client) CreateToken(ctx context.Context, name string, lifetime uint64) (string, error) {
+	if v, err := c.version(ctx); err != nil {
+		return "", err
+	} else if v == wire.V00 && lifetime != iggy.Unlimited { // whole seconds, and 0 would be endless
+		lifetime = min(max(lifetime, 1e6), math.MaxUint32*1e6)
+	}
+	cmd := &wire.CreateToken{Name: name, Lifetime: lifetime}
+	err := c.do(ctx, &request{cmd: cmd})
+	return cmd.Reply, err
+}
+
+// DeleteToken deletes one of the user's personal access tokens.
+func (c *Client) DeleteToken(ctx context.Context, name string) error {
+	err := c.do(context.WithoutCancel(ctx), &request{cmd: &wire.DeleteToken{Name: name}})
+	if user := c.UserID(); err == nil || iggy.InDoubt(err) {
+		c.backend.doubtAfterChange(func(other *Client, u *iggy.User) bool { return u.ID == user && other.credential.IsToken() })
+	}
+	return recode(err, errNoToken(name))
+}
