@@ -15,6 +15,8 @@ type Layout struct {
 	Known bool
 	// The partitions are numbered from First.
 	First, Count uint32
+	// Topic is zero for a user who may not read the topic.
+	Topic iggy.TopicKey
 
 	server  *server
 	readAt  time.Time
@@ -50,7 +52,7 @@ func (c *Client) Layout(ctx context.Context, ref iggy.TopicRef) (*Layout, error)
 	topic, err := c.Topic(ctx, ref)
 	switch {
 	case err == nil:
-		l.Count = topic.PartitionsCount
+		l.Count, l.Topic = topic.PartitionsCount, topic.Key()
 	case iggy.CodeOf(err) != iggy.Forbidden:
 	case v >= wire.V010:
 		var found wire.Route

@@ -44,6 +44,7 @@ const (
 	TokenExpired       Code = "token_expired"
 	Forbidden          Code = "forbidden"
 	OutOfScope         Code = "out_of_scope"
+	UnknownPeer        Code = "unknown_peer"
 	OriginNotAllowed   Code = "origin_not_allowed"
 )
 

@@ -1,0 +1,97 @@
+package consume
+
+import (
+	"slices"
+	"time"
+
+	"iggy-gateway/internal/backend"
+	"iggy-gateway/internal/iggy"
+)
+
+// A Receipt proves a delivery. It pins all that must still hold for an ack to move the stored offset.
+type Receipt struct {
+	Process uint64
+	// Issued is when the batch was delivered, in nanoseconds. Within a process it identifies the delivery.
+	Issued    int64
+	Group     GroupKey
+	User      uint32
+	Member    string // empty for the automatic one
+	Partition uint32
+	// Base is the group's progress at the delivery.
+	Base iggy.Progress
+	Last backend.Mark
+}
+
+// ledger is the bookkeeping of one partition of a group. It does no I/O and no locking.
+type ledger struct {
+	// fence is when the newest delivery or seek happened. It ends every earlier receipt.
+	fence int64
+	// holder is nil unless the newest delivery is neither finished nor given back.
+	holder  *member
+	expires time.Time
+	// notBefore delays the delivery after a release.
+	notBefore time.Time
+	// deliveries counts how often unacked messages have gone out.
+	deliveries []delivery
+	// progress is the stored offset when it was last seen: a hint, since others can move it.
+	progress iggy.Progress
+}
+
+// delivery stands for times deliveries that ended at last.
+type delivery struct {
+	last  backend.Mark
+	times int
+}
+
+func (l *ledger) leased(now time.Time) bool { return l.holder != nil && now.Before(l.expires) }
+
+// freeAt returns when the partition may be delivered from again, which may be in the past.
+func (l *ledger) freeAt() time.Time {
+	if l.holder != nil {
+		return l.expires
+	}
+	return l.notBefore
+}
+
+// ranOut reports whether the newest lease expired with messages unacked. It is asked once the partition is free.
+func (l *ledger) ranOut() bool { return l.holder != nil }
+
+// grant records a delivery and returns how often its first message has now gone out.
+func (l *ledger) grant(holder *member, issued int64, expires time.Time, first, last backend.Mark) (attempt int) {
+	l.fence, l.holder, l.expires = issued, holder, expires
+	// A message that is newer than a delivery's last was not in it, whatever its offset: there has been a purge.
+	l.deliveries = slices.DeleteFunc(l.deliveries, func(d delivery) bool {
+		return d.last.Offset < first.Offset || d.last.Timestamp < first.Timestamp
+	})
+	if i := slices.IndexFunc(l.deliveries, func(d delivery) bool { return d.last == last }); i >= 0 {
+		l.deliveries[i].times++
+	} else {
+		l.deliveries = append(l.deliveries, delivery{last, 1})
+	}
+	for _, d := range l.deliveries {
+		attempt += d.times
+	}
+	return attempt
+}
+
+// retract takes back a delivery that never reached its caller.
+func (l *ledger) retract(r *Receipt) {
+	if l.fence != r.Issued {
+		return
+	}
+	l.holder = nil
+	if i := slices.IndexFunc(l.deliveries, func(d delivery) bool { return d.last == r.Last }); i >= 0 {
+		l.deliveries[i].times--
+	}
+}
+
+// current reports whether nothing was delivered or sought since a receipt. One from another
+// process, an earlier run or a peer that had the group, is judged by the clock.
+func (l *ledger) current(r *Receipt, process uint64) bool {
+	return l.fence == r.Issued || r.Process != process && l.fence < r.Issued
+}
+
+// reset ends every receipt and forgets every delivery.
+func (l *ledger) reset(now int64, progress iggy.Progress) {
+	*l = ledger{fence: now, progress: progress}
+}

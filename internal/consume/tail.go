@@ -1,0 +1,314 @@
+package consume
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"iggy-gateway/internal/backend"
+	"iggy-gateway/internal/iggy"
+)
+
+// A Cursor is a reader's place in every partition of a topic.
+type Cursor struct {
+	Topic iggy.TopicKey
+	// StreamHash and NameHash tell a re-created topic from a foreign one.
+	StreamHash, NameHash uint32
+	// Since, while it lies ahead, holds back messages that are older.
+	Since uint64
+	// Turn is the index of the position to read first.
+	Turn      int
+	Positions []Position
+}
+
+// Position is a place in one partition.
+type Position struct {
+	Partition uint32
+	Next      uint64
+	// Stamp is the timestamp of the message before Next, or 0 if there was none.
+	Stamp uint64
+}
+
+// GapReason says what took a position away.
+type GapReason string
+
+// The reasons.
+const (
+	Retention        GapReason = "retention"
+	Purged           GapReason = "purged"
+	TopicRecreated   GapReason = "topic_recreated"
+	PartitionDeleted GapReason = "partition_deleted"
+)
+
+// A TailSink is also told of gaps, each before the messages that follow it.
+type TailSink interface {
+	Sink
+	Gap(partition uint32, reason GapReason)
+}
+
+// A Tail follows a whole topic. It is for one goroutine.
+type Tail struct {
+	// Cursor is always just after what the sink was given last, even during Add and Gap.
+	Cursor Cursor
+
+	service *Service
+	seen    sight
+	// unused is true while seen is newer than the last read.
+	unused bool
+	// settled has the partitions that were read to their end, as they looked then.
+	settled map[uint32]iggy.Partition
+	ends    map[uint32]uint64
+}
+
+// TailResult is what one read of a Tail did.
+type TailResult struct {
+	Messages, Gaps int
+	CaughtUp       bool
+}
+
+func hashOf(id iggy.Identifier) uint32 { return iggy.Hash(id.String()) }
+
+// Follow returns a Tail that begins at start, or at cursor if that is not nil.
+func (s *Service) Follow(ctx context.Context, c *backend.Client, ref iggy.TopicRef, start Start, cursor *Cursor) (*Tail, error) {
+	seen, err := seeTopic(ctx, c, ref)
+	if err != nil {
+		return nil, err
+	}
+	t := &Tail{service: s, seen: seen, unused: true, settled: map[uint32]iggy.Partition{}}
+	if cursor != nil {
+		t.Cursor = *cursor
+		return t, t.checkOrigin(ctx)
+	}
+	t.adoptTopic()
+	if start.Kind == Since {
+		t.Cursor.Since = start.Value
+	}
+	for i := range seen.topic.Partitions {
+		position, err := pin(ctx, c, ref, &seen.topic.Partitions[i], start)
+		if err != nil {
+			return nil, err
+		}
+		t.Cursor.Positions = append(t.Cursor.Positions, position)
+	}
+	return t, nil
+}
+
+// Partitions returns how many partitions the topic had when it was last seen.
+func (t *Tail) Partitions() int { return len(t.seen.topic.Partitions) }
+
+// StopAtEnds makes the Tail ignore what is written from now on.
+func (t *Tail) StopAtEnds() {
+	t.ends = map[uint32]uint64{}
+	for i := range t.seen.topic.Partitions {
+		t.ends[t.seen.topic.Partitions[i].ID] = t.seen.topic.Partitions[i].End()
+	}
+}
+
+func (t *Tail) adoptTopic() {
+	t.Cursor.Topic, t.Cursor.StreamHash, t.Cursor.NameHash = t.seen.topic.Key(), hashOf(t.seen.ref.Stream), iggy.Hash(t.seen.topic.Name)
+}
+
+// checkOrigin accepts a cursor of this topic, or of an earlier one that had its name in its stream.
+func (t *Tail) checkOrigin(ctx context.Context) error {
+	topic, cursor := t.seen.topic, &t.Cursor
+	if cursor.Topic == topic.Key() {
+		return nil
+	}
+	if cursor.NameHash == iggy.Hash(topic.Name) {
+		if cursor.StreamHash == hashOf(t.seen.ref.Stream) {
+			return nil
+		}
+		stream, err := t.seen.client.Stream(ctx, t.seen.ref.Stream)
+		if err != nil && iggy.CodeOf(err) != iggy.Forbidden {
+			return err
+		}
+		if err == nil {
+			name, _ := iggy.Name(stream.Name) // the zero Identifier matches nothing that a name would
+			if cursor.StreamHash == hashOf(name) || cursor.StreamHash == hashOf(iggy.Number(stream.ID)) {
+				return nil
+			}
+		}
+	}
+	return iggy.Errorf(iggy.ForeignCursor, "The cursor belongs to another topic. Use it there, or start this one without a cursor.")
+}
+
+// pin turns a start into a position, with what is needed to notice later that it has been taken away.
+func pin(ctx context.Context, c *backend.Client, ref iggy.TopicRef, p *iggy.Partition, start Start) (Position, error) {
+	next, err := start.resolve(ctx, c, ref, p)
+	switch {
+	case err != nil || p.Messages == 0:
+		return Position{Partition: p.ID, Next: p.End()}, err
+	case next == 0 && p.Messages == p.End():
+		return Position{Partition: p.ID}, nil
+	}
+	switch mark, found, err := c.Peek(ctx, ref, p, max(next, 1)-1); {
+	case err != nil:
+		return Position{}, err
+	case !found:
+		return Position{}, backend.ErrUnreadable(p.ID)
+	case mark.Offset+1 == next:
+		return Position{p.ID, next, mark.Timestamp}, nil
+	default:
+		return Position{Partition: p.ID, Next: mark.Offset}, nil
+	}
+}
+
+// Read gives the sink the next messages, and waits for some if there are none.
+func (t *Tail) Read(ctx context.Context, count int, wait time.Duration, into TailSink) (TailResult, error) {
+	deadline := time.Now().Add(wait)
+	for {
+		if !t.unused {
+			seen, err := t.seen.again(ctx)
+			if err != nil {
+				return TailResult{}, err
+			}
+			t.seen = seen
+		}
+		t.unused = false
+		pass := tailPass{Tail: t, into: into, left: count}
+		err := pass.run(ctx)
+		if pass.Messages > 0 || pass.Gaps > 0 {
+			return pass.TailResult, nil // the cursor has moved, and the next read meets any failure again
+		}
+		if err != nil || !t.service.await(ctx, &t.seen, deadline, patience(!pass.CaughtUp), nil) {
+			return pass.TailResult, err
+		}
+	}
+}
+
+// tailPass is one round over the partitions.
+type tailPass struct {
+	*Tail
+	TailResult
+	into TailSink
+	left int
+}
+
+func (t *tailPass) gap(partition uint32, reason GapReason) {
+	t.Gaps++
+	t.into.Gap(partition, reason)
+}
+
+func (t *tailPass) run(ctx context.Context) error {
+	t.align()
+	partitions, first := t.seen.topic.Partitions, t.Cursor.Turn
+	for i := 0; i < len(partitions) && t.left > 0; i++ {
+		at := (first + i) % len(partitions)
+		if err := t.readPartition(ctx, &partitions[at], at); err != nil {
+			return err
+		}
+	}
+	t.CaughtUp = true
+	for i := range partitions {
+		next := t.Cursor.Positions[i].Next
+		t.CaughtUp = t.CaughtUp && (!hasMore(&partitions[i], next) || t.ends != nil && next >= t.ends[partitions[i].ID])
+	}
+	return nil
+}
+
+// align gives the cursor one position for each partition that the topic has now.
+func (t *tailPass) align() {
+	topic, cursor := t.seen.topic, &t.Cursor
+	recreated := cursor.Topic != topic.Key()
+	if !recreated && slices.EqualFunc(cursor.Positions, topic.Partitions, func(a Position, b iggy.Partition) bool { return a.Partition == b.ID }) {
+		return
+	}
+	old := cursor.Positions
+	t.adoptTopic()
+	clear(t.settled)
+	cursor.Positions = make([]Position, len(topic.Partitions))
+	for i, p := range topic.Partitions {
+		cursor.Positions[i].Partition = p.ID
+	}
+	var lost []uint32
+	for _, position := range old {
+		if _, kept := topic.Partition(position.Partition); kept && !recreated {
+			cursor.Positions[position.Partition-topic.Partitions[0].ID] = position
+		} else {
+			lost = append(lost, position.Partition)
+		}
+	}
+	for _, partition := range lost {
+		if recreated {
+			t.gap(partition, TopicRecreated)
+		} else {
+			t.gap(partition, PartitionDeleted)
+		}
+	}
+}
+
+// readPartition reads from one message before the position. That message shows whether the position still stands.
+func (t *tailPass) readPartition(ctx context.Context, p *iggy.Partition, at int) error {
+	position := &t.Cursor.Positions[at]
+	if t.settled[p.ID] == *p || t.ends != nil && position.Next >= t.ends[p.ID] {
+		return nil
+	}
+	f := backend.Fetch{Topic: t.seen.ref, Partition: p, From: position.Next, Count: t.left}
+	if position.Next > 0 {
+		f.From, f.Count = f.From-1, f.Count+1
+	}
+	var answered, replaced bool
+	_, err := scan(ctx, t.seen.client.Poll, f, t.into, func(m *iggy.Message) bool {
+		first := !answered
+		answered = true
+		if m.Offset < position.Next {
+			replaced = m.Timestamp != position.Stamp
+			return !replaced
+		}
+		if first && m.Offset > position.Next {
+			*position = Position{Partition: p.ID, Next: m.Offset}
+			t.gap(p.ID, Retention)
+		}
+		return t.take(m, position, at)
+	})
+	if err == nil && !answered && position.Next > p.End() {
+		replaced, err = t.shrunk(ctx, position)
+	}
+	switch {
+	case err != nil:
+		return err
+	case replaced:
+		*position = Position{Partition: p.ID}
+		t.gap(p.ID, Purged)
+		return t.readPartition(ctx, p, at)
+	case !answered && p.Messages == 0 && position.Next < p.End(): // retention has taken all that was unread
+		*position = Position{Partition: p.ID, Next: p.End()}
+		t.gap(p.ID, Retention)
+	}
+	if position.Next == p.End() && (answered || p.Messages == 0) {
+		t.settled[p.ID] = *p
+	}
+	return nil
+}
+
+func (t *tailPass) take(m *iggy.Message, position *Position, at int) bool {
+	if t.left == 0 || t.ends != nil && m.Offset >= t.ends[position.Partition] {
+		return false
+	}
+	before, turn := *position, t.Cursor.Turn
+	position.Next, position.Stamp = m.Offset+1, m.Timestamp
+	if m.Timestamp < t.Cursor.Since {
+		return true
+	}
+	t.Cursor.Turn = (at + 1) % len(t.Cursor.Positions)
+	if !t.into.Add(position.Partition, m) {
+		*position, t.Cursor.Turn, t.left = before, turn, 0
+		return false
+	}
+	t.left--
+	t.Messages++
+	return true
+}
+
+// shrunk confirms that a partition ends before a position. In a cluster the node that said so may merely be late.
+func (t *tailPass) shrunk(ctx context.Context, position *Position) (bool, error) {
+	c := t.seen.client
+	if c.Lateness() == 0 {
+		return true, nil
+	}
+	if !pause(ctx, c.Lateness()) {
+		return false, nil
+	}
+	_, p, err := c.View(ctx, t.seen.ref, position.Partition)
+	return err == nil && position.Next > p.End(), err
+}

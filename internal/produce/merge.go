@@ -1,0 +1,118 @@
+package produce
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"iggy-gateway/internal/backend"
+	"iggy-gateway/internal/iggy"
+)
+
+// Each queue has one send in flight. Whatever arrives meanwhile goes together in the next,
+// so a lone send waits for nothing and the merging grows with the load, with no timer.
+
+type queueKey struct {
+	client *backend.Client
+	topic  iggy.TopicRef
+	target iggy.Partitioning
+}
+
+type queue struct{ waiting []*entry }
+
+// An entry is one request's chunk.
+type entry struct {
+	ctx      context.Context
+	messages []iggy.Message
+	done     chan struct{}
+	placed   iggy.Placement
+	err      error
+}
+
+func (p *Producer) submit(ctx context.Context, key queueKey, limits backend.Limits, messages []iggy.Message) (iggy.Placement, error) {
+	if key.target.Kind == iggy.Balanced { // the server takes one turn for each command
+		return p.send(ctx, key, 1, messages)
+	}
+	p.mu.Lock()
+	q, busy := p.queues[key]
+	if !busy {
+		q = &queue{}
+		p.queues[key] = q
+		p.mu.Unlock()
+		placed, err := p.send(ctx, key, 1, messages)
+		if next := p.take(key, q, limits); next != nil {
+			go p.work(key, q, limits, next)
+		}
+		return placed, err
+	}
+	e := &entry{ctx: ctx, messages: messages, done: make(chan struct{})}
+	q.waiting = append(q.waiting, e)
+	p.mu.Unlock()
+
+	select {
+	case <-e.done:
+	case <-ctx.Done():
+		if p.withdraw(q, e) {
+			return iggy.Placement{}, iggy.Errorf(iggy.BackendUnavailable, "The request ended before its turn. Nothing was written.").Because(ctx.Err())
+		}
+		<-e.done
+	}
+	return e.placed, e.err
+}
+
+func (p *Producer) withdraw(q *queue, e *entry) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	i := slices.Index(q.waiting, e)
+	if i >= 0 {
+		q.waiting = slices.Delete(q.waiting, i, i+1)
+	}
+	return i >= 0
+}
+
+// take removes as many entries as fit one send. With none waiting it removes the queue.
+func (p *Producer) take(key queueKey, q *queue, limits backend.Limits) []*entry {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if len(q.waiting) == 0 {
+		delete(p.queues, key)
+		return nil
+	}
+	var size backend.Batching
+	n := 0
+	for n < len(q.waiting) && size.Add(limits, q.waiting[n].messages) {
+		n++
+	}
+	taken := q.waiting[:n:n]
+	q.waiting = q.waiting[n:]
+	return taken
+}
+
+func (p *Producer) work(key queueKey, q *queue, limits backend.Limits, entries []*entry) {
+	var merged []iggy.Message
+	for ; entries != nil; entries = p.take(key, q, limits) {
+		merged = merged[:0]
+		for _, e := range entries {
+			merged = append(merged, e.messages...)
+		}
+		start := time.Now()
+		placed, err := p.send(entries[0].ctx, key, len(entries), merged)
+		for i, e := range entries {
+			e.placed, e.err = placed, err
+			placed.Offset += uint64(len(e.messages))
+			if i > 0 && p.hooks.Merged != nil {
+				p.hooks.Merged(e.ctx, start, err)
+			}
+			close(e.done)
+		}
+	}
+}
+
+// send runs one command to its end, so that a caller who disconnects fails nobody else and its outcome is known.
+func (p *Producer) send(ctx context.Context, key queueKey, requests int, messages []iggy.Message) (iggy.Placement, error) {
+	placed, err := key.client.Send(context.WithoutCancel(ctx), key.topic, key.target, messages)
+	if p.hooks.Sent != nil {
+		p.hooks.Sent(key.topic, requests, messages, err)
+	}
+	return placed, err
+}

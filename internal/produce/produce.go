@@ -1,0 +1,263 @@
+// Package produce chooses partitions for messages and merges concurrent sends.
+package produce
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+	"golang.org/x/sync/errgroup"
+
+	"iggy-gateway/internal/backend"
+	"iggy-gateway/internal/iggy"
+)
+
+// Batch is one request's messages.
+type Batch struct {
+	Messages []iggy.Message
+	// Targets has an entry for each message. The zero value is the next partition in turn.
+	Targets []iggy.Partitioning
+}
+
+// Outcome is what became of one message.
+type Outcome uint8
+
+// The outcomes.
+const (
+	NotStored Outcome = iota
+	Stored
+	Unknown
+)
+
+// Result says whether and where a message was stored.
+type Result struct {
+	Outcome Outcome
+	iggy.Placement
+}
+
+// Hooks tell the rest of the gateway what the Producer does. Each may be nil.
+type Hooks struct {
+	// Sent follows every send command. requests is how many requests it served.
+	Sent func(topic iggy.TopicRef, requests int, messages []iggy.Message, err error)
+	// Merged is called for a request whose messages went in a command that another request's context was told of.
+	Merged func(ctx context.Context, start time.Time, err error)
+}
+
+// Producer sends batches. It is safe for concurrent use.
+type Producer struct {
+	hooks Hooks
+	turns *lru.Cache[iggy.TopicRef, *atomic.Uint32]
+
+	mu     sync.Mutex
+	queues map[queueKey]*queue
+}
+
+// New returns a Producer.
+func New(hooks Hooks) *Producer {
+	const rememberedTurns = 16384
+	turns, _ := lru.New[iggy.TopicRef, *atomic.Uint32](rememberedTurns) // fails only for a size below 1
+	return &Producer{hooks: hooks, turns: turns, queues: map[queueKey]*queue{}}
+}
+
+// Send validates a batch whole, gives ids to the messages that have none, and stores them.
+//
+// With an error, results is nil if nothing was sent. Otherwise it has each message's fate, in order.
+// It returns only when nothing refers to the batch any more, even if ctx ends first.
+func (p *Producer) Send(ctx context.Context, c *backend.Client, topic iggy.TopicRef, batch Batch) ([]Result, error) {
+	stamp(batch.Messages)
+	// A key has to be hashed over the partitions as they are now. And a request that goes to several
+	// cannot be taken back if one of them turns out to be gone.
+	recent := !slices.ContainsFunc(batch.Targets, func(t iggy.Partitioning) bool { return t.Kind == iggy.ByKey || t != batch.Targets[0] })
+	for ; ; recent = false {
+		read := c.Layout
+		if recent {
+			read = c.RecentLayout
+		}
+		layout, err := read(ctx, topic)
+		if err != nil {
+			return nil, err
+		}
+		if err := c.CheckMessages(ctx, layout, batch.Messages); err != nil {
+			return nil, err
+		}
+		var results []Result
+		lanes, err := p.plan(topic, layout, batch)
+		if err == nil {
+			results, err = p.run(ctx, c, topic, layout, lanes, len(batch.Messages))
+		}
+		if code := iggy.CodeOf(err); !recent || code != iggy.PartitionNotFound && code != iggy.NoPartitions {
+			return results, err
+		}
+	}
+}
+
+// stamp sets the producer's time, and a random UUID where there is no id.
+func stamp(messages []iggy.Message) {
+	now := uint64(time.Now().UnixMicro())
+	for i := range messages {
+		m := &messages[i]
+		m.Origin = now
+		if m.Minted = m.Minted || m.ID == (iggy.MessageID{}); m.ID == (iggy.MessageID{}) {
+			binary.BigEndian.PutUint64(m.ID[:], rand.Uint64()&^0xf000|0x4000)
+			binary.BigEndian.PutUint64(m.ID[8:], rand.Uint64()>>2|1<<63)
+		}
+	}
+}
+
+// A run is messages for one target, in request order.
+type run struct {
+	target   iggy.Partitioning
+	messages []iggy.Message
+	// indexes are the messages' places in the request. It is nil if they are consecutive from first.
+	indexes []int
+	first   int
+}
+
+func (r *run) index(i int) int {
+	if r.indexes == nil {
+		return r.first + i
+	}
+	return r.indexes[i]
+}
+
+// plan splits a batch into lanes. Lanes proceed side by side, and a lane's runs one after another.
+func (p *Producer) plan(topic iggy.TopicRef, layout *backend.Layout, batch Batch) ([][]run, error) {
+	if layout.Known && layout.Count == 0 {
+		return nil, backend.ErrNoPartitions(topic)
+	}
+	var inTurn iggy.Partitioning
+	var consecutive []run
+	for i, target := range batch.Targets {
+		switch {
+		case target.Kind == iggy.ByPartition && !layout.Has(target.Partition):
+			return nil, backend.ErrNoPartition(topic, target.Partition)
+		case target.Kind == iggy.ByKey && layout.Known:
+			target = iggy.Partitioning{Kind: iggy.ByPartition, Partition: iggy.KeyPartition(target.Key, layout.First, layout.Count)}
+		case target.Kind == 0:
+			if inTurn.Kind == 0 {
+				inTurn = p.NextInTurn(topic, layout)
+			}
+			target = inTurn
+		}
+		if n := len(consecutive); n > 0 && consecutive[n-1].target == target {
+			consecutive[n-1].messages = batch.Messages[consecutive[n-1].first : i+1]
+		} else {
+			consecutive = append(consecutive, run{target: target, messages: batch.Messages[i : i+1], first: i})
+		}
+	}
+	// Where the server picks partitions, any two targets may be the same one, so only one lane keeps the order.
+	if len(consecutive) == 1 || !layout.Known {
+		return [][]run{consecutive}, nil
+	}
+	var lanes [][]run
+	laneOf := map[uint32]int{}
+	for _, r := range consecutive {
+		at, ok := laneOf[r.target.Partition]
+		if !ok {
+			at, laneOf[r.target.Partition] = len(lanes), len(lanes)
+			lanes = append(lanes, []run{{target: r.target}})
+		}
+		gathered := &lanes[at][0]
+		gathered.messages = append(gathered.messages, r.messages...)
+		for i := range r.messages {
+			gathered.indexes = append(gathered.indexes, r.first+i)
+		}
+	}
+	return lanes, nil
+}
+
+// NextInTurn returns the target of a request's messages that have neither key nor partition.
+func (p *Producer) NextInTurn(topic iggy.TopicRef, layout *backend.Layout) iggy.Partitioning {
+	if !layout.Known || layout.Count == 0 {
+		return iggy.Partitioning{Kind: iggy.Balanced}
+	}
+	target := iggy.Partitioning{Kind: iggy.ByPartition, Partition: layout.First}
+	if layout.Count > 1 {
+		turn, ok := p.turns.Get(topic)
+		if !ok {
+			turn = new(atomic.Uint32)
+			if raced, found, _ := p.turns.PeekOrAdd(topic, turn); found {
+				turn = raced
+			}
+		}
+		target.Partition += (turn.Add(1) - 1) % layout.Count
+	}
+	return target
+}
+
+func (p *Producer) run(ctx context.Context, c *backend.Client, topic iggy.TopicRef, layout *backend.Layout, lanes [][]run, count int) ([]Result, error) {
+	results := make([]Result, count)
+	lane := func(runs []run) error {
+		for i := range runs {
+			if err := p.sendRun(ctx, queueKey{c, topic, runs[i].target}, layout.Limits, &runs[i], results); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	if len(lanes) == 1 {
+		return results, summarize(results, lane(lanes[0]))
+	}
+	const sideBySide = 16
+	var group errgroup.Group
+	group.SetLimit(sideBySide)
+	for _, runs := range lanes {
+		group.Go(func() error { return lane(runs) })
+	}
+	return results, summarize(results, group.Wait())
+}
+
+// sendRun sends a run in chunks that the server takes, and none after one that failed.
+func (p *Producer) sendRun(ctx context.Context, key queueKey, limits backend.Limits, r *run, results []Result) error {
+	for from := 0; from < len(r.messages); {
+		var size backend.Batching
+		to := from
+		for to < len(r.messages) && size.Add(limits, r.messages[to:to+1]) {
+			to++
+		}
+		placed, err := p.submit(ctx, key, limits, r.messages[from:to])
+		result := Result{Stored, placed}
+		if err != nil {
+			result = Result{NotStored, iggy.Placement{Partition: r.target.Partition, HasPartition: r.target.Kind == iggy.ByPartition}}
+			if iggy.InDoubt(err) {
+				result.Outcome = Unknown
+			}
+		}
+		for ; from < to; from++ {
+			results[r.index(from)] = result
+			result.Offset++
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// summarize makes the error of one chunk true of the whole request: only if nothing was stored may it say so.
+func summarize(results []Result, err error) error {
+	if err == nil {
+		return nil
+	}
+	var counts [Unknown + 1]int
+	for _, r := range results {
+		counts[r.Outcome]++
+	}
+	if counts[Stored] == 0 && (counts[Unknown] == 0 || iggy.InDoubt(err)) {
+		return err
+	}
+	partial := &iggy.Error{Code: iggy.PartiallyStored, Cause: err, Detail: fmt.Sprintf(
+		"Of %d messages, %d were stored and %d may have been (%s). Resend those that results lists as not_stored.",
+		len(results), counts[Stored], counts[Unknown], iggy.CodeOf(err))}
+	if cause, ok := errors.AsType[*iggy.Error](err); ok {
+		partial.Status = cause.Status
+	}
+	return partial
+}

@@ -1,0 +1,173 @@
+package telemetry
+
+import (
+	"context"
+	"errors"
+	"strconv"
+	"sync"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
+
+	"iggy-gateway/internal/iggy"
+)
+
+var (
+	system = attribute.String("messaging.system", "iggy")
+
+	sending   = []metric.AddOption{metric.WithAttributes(system, attribute.String("messaging.operation.name", "send"))}
+	consuming = []metric.AddOption{metric.WithAttributes(system, attribute.String("messaging.operation.name", "poll"))}
+
+	seconds = metric.WithExplicitBucketBoundaries(.0005, .001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30, 60)
+)
+
+type instruments struct {
+	meter                   metric.Meter
+	requests, commands      metric.Float64Histogram
+	merged                  metric.Int64Histogram
+	sent, sentBytes         metric.Int64Counter
+	consumed, consumedBytes metric.Int64Counter
+	leases, streams         metric.Int64Counter
+	requestSets             labelCache[Request]
+	commandSets             labelCache[commandLabels]
+}
+
+func (i *instruments) create(m metric.Meter) error {
+	var errs []error
+	counter := func(name, unit, description string) metric.Int64Counter {
+		c, err := m.Int64Counter(name, metric.WithUnit(unit), metric.WithDescription(description))
+		errs = append(errs, err)
+		return c
+	}
+	duration := func(name, description string) metric.Float64Histogram {
+		h, err := m.Float64Histogram(name, metric.WithUnit("s"), metric.WithDescription(description), seconds)
+		errs = append(errs, err)
+		return h
+	}
+	i.meter = m
+	i.requests = duration("http.server.request.duration", "Duration of HTTP requests, apart from event streams.")
+	i.commands = duration("messaging.client.operation.duration", "Duration of Iggy commands, with their retries.")
+	i.sent = counter("messaging.client.sent.messages", "{message}", "Messages that Iggy accepted.")
+	i.consumed = counter("messaging.client.consumed.messages", "{message}", "Messages returned to callers.")
+	i.sentBytes = counter("iggy_gateway.sent", "By", "Payload bytes that Iggy accepted.")
+	i.consumedBytes = counter("iggy_gateway.consumed", "By", "Payload bytes returned to callers.")
+	i.leases = counter("iggy_gateway.lease.events", "{event}", "What became of leases.")
+	i.streams = counter("iggy_gateway.event_streams.ended", "{stream}", "Event streams that have ended.")
+	var err error
+	i.merged, err = m.Int64Histogram("iggy_gateway.merged.requests", metric.WithUnit("{request}"),
+		metric.WithDescription("HTTP requests served by one send command."), metric.WithExplicitBucketBoundaries(1, 2, 4, 8, 16, 32, 64, 128, 256))
+	return errors.Join(append(errs, err)...)
+}
+
+// labelCache builds each set of attributes once. Its keys must be few.
+type labelCache[K comparable] struct {
+	mu   sync.RWMutex
+	sets map[K][]metric.RecordOption
+}
+
+func (c *labelCache[K]) get(key K, build func(K) []attribute.KeyValue) []metric.RecordOption {
+	c.mu.RLock()
+	set, ok := c.sets[key]
+	c.mu.RUnlock()
+	if ok {
+		return set
+	}
+	set = []metric.RecordOption{metric.WithAttributeSet(attribute.NewSet(build(key)...))}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.sets == nil {
+		c.sets = map[K][]metric.RecordOption{}
+	}
+	c.sets[key] = set
+	return set
+}
+
+// Request describes a finished HTTP request in values of which there are few.
+type Request struct {
+	Method, Scheme, Route string
+	Status                int
+	Code                  iggy.Code
+}
+
+func (r Request) attributes() []attribute.KeyValue {
+	attributes := []attribute.KeyValue{
+		attribute.String("http.request.method", r.Method),
+		attribute.String("url.scheme", r.Scheme),
+		attribute.Int("http.response.status_code", r.Status),
+	}
+	if r.Route != "" {
+		attributes = append(attributes, attribute.String("http.route", r.Route))
+	}
+	if r.Code != "" {
+		attributes = append(attributes, attribute.String("iggy_gateway.problem", string(r.Code)))
+	}
+	if r.Status >= 500 {
+		attributes = append(attributes, attribute.String("error.type", strconv.Itoa(r.Status)))
+	}
+	return attributes
+}
+
+// RecordRequest counts a request. An event stream is counted apart, since its duration says nothing about speed.
+func (t *Telemetry) RecordRequest(ctx context.Context, r Request, took time.Duration, stream bool) {
+	if stream {
+		t.streams.Add(ctx, 1)
+		return
+	}
+	t.requests.Record(ctx, took.Seconds(), t.requestSets.get(r, Request.attributes)...)
+}
+
+type commandLabels struct {
+	name string
+	code iggy.Code
+}
+
+func (c commandLabels) attributes() []attribute.KeyValue {
+	attributes := []attribute.KeyValue{system, attribute.String("messaging.operation.name", c.name)}
+	switch c.name {
+	case "send":
+		attributes = append(attributes, attribute.String("messaging.operation.type", "send"))
+	case "poll", "blocking_poll":
+		attributes = append(attributes, attribute.String("messaging.operation.type", "receive"))
+	case "store_offset":
+		attributes = append(attributes, attribute.String("messaging.operation.type", "settle"))
+	}
+	if c.code != "" {
+		attributes = append(attributes, attribute.String("error.type", string(c.code)))
+	}
+	return attributes
+}
+
+// RecordSend counts a send command that stored messages on behalf of some requests.
+func (t *Telemetry) RecordSend(requests int, messages []iggy.Message) {
+	ctx, bytes := context.Background(), 0
+	for i := range messages {
+		bytes += len(messages[i].Payload)
+	}
+	t.sent.Add(ctx, int64(len(messages)), sending...)
+	t.sentBytes.Add(ctx, int64(bytes))
+	t.merged.Record(ctx, int64(requests))
+}
+
+// RecordConsumed counts messages that a caller was given.
+func (t *Telemetry) RecordConsumed(ctx context.Context, messages, bytes int) {
+	if messages > 0 {
+		t.consumed.Add(ctx, int64(messages), consuming...)
+		t.consumedBytes.Add(ctx, int64(bytes))
+	}
+}
+
+// RecordLease counts a step in the life of a lease.
+func (t *Telemetry) RecordLease(event string) {
+	t.leases.Add(context.Background(), 1, metric.WithAttributes(attribute.String("event", event)))
+}
+
+// Gauge registers a value that is read whenever metrics are collected.
+func (t *Telemetry) Gauge(name, unit, description string, read func() int) error {
+	_, err := t.meter.Int64ObservableUpDownCounter(name, metric.WithUnit(unit), metric.WithDescription(description),
+		metric.WithInt64Callback(func(_ context.Context, o metric.Int64Observer) error {
+			o.Observe(int64(read()))
+			return nil
+		}))
+	return err
+}
