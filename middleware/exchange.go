@@ -1,0 +1,116 @@
+// Package middleware holds what every request passes through: credentials, limits, CORS, telemetry, the access log and recovery.
+package middleware
+
+import (
+	"net/http"
+	"strconv"
+	"time"
+
+	"iggy-gateway/internal/iggy"
+	"iggy-gateway/translate"
+)
+
+// An Exchange is the ResponseWriter that Observe passes on. It carries what is known of the request,
+// which is cheaper than putting each fact in the context.
+type Exchange struct {
+	http.ResponseWriter
+	RequestID string
+	// Route is the pattern that matched.
+	Route string
+	// Caller is set once the request is authenticated.
+	Caller Caller
+	// Streaming marks an event stream.
+	Streaming bool
+
+	writeTimeout time.Duration
+	status       int
+	bytes        int
+	failure      error
+}
+
+// ExchangeOf returns the Exchange of a handler that runs under Observe.
+func ExchangeOf(w http.ResponseWriter) *Exchange { return w.(*Exchange) }
+
+// Unwrap lets http.ResponseController reach the connection.
+func (x *Exchange) Unwrap() http.ResponseWriter { return x.ResponseWriter }
+
+// WriteHeader implements http.ResponseWriter.
+func (x *Exchange) WriteHeader(status int) {
+	x.status = status
+	x.ResponseWriter.WriteHeader(status)
+}
+
+// Write implements http.ResponseWriter.
+func (x *Exchange) Write(p []byte) (int, error) {
+	if x.status == 0 {
+		x.status = http.StatusOK
+	}
+	n, err := x.ResponseWriter.Write(p)
+	x.bytes += n
+	return n, err
+}
+
+// Started reports whether it is too late to choose a status.
+func (x *Exchange) Started() bool { return x.status != 0 }
+
+// Push writes and flushes part of a reply, and fails if the caller does not take it in time.
+func (x *Exchange) Push(p []byte) error {
+	control := http.NewResponseController(x.ResponseWriter)
+	_ = control.SetWriteDeadline(time.Now().Add(x.writeTimeout)) // fails only on a closed connection, and so does the write
+	_, err := x.Write(p)
+	if err == nil {
+		err = control.Flush()
+	}
+	if err == nil {
+		_ = control.SetWriteDeadline(time.Time{})
+	}
+	return err
+}
+
+// JSONMediaType is the content type of every reply that is not a problem or a stream.
+const JSONMediaType = "application/json"
+
+var jsonHeader = []string{JSONMediaType}
+
+// Send writes a whole reply.
+func (x *Exchange) Send(status int, contentType string, body []byte) error {
+	// net/http counts the length of what fits its buffer, and writes that once the handler has returned.
+	const buffered = 2048
+	header := x.Header()
+	if header["Content-Type"] = jsonHeader; contentType != JSONMediaType {
+		header.Set("Content-Type", contentType)
+	}
+	switch status {
+	case http.StatusUnauthorized: // never Basic, for which a browser would ask its user and then send the answer unasked
+		header.Set("WWW-Authenticate", `Bearer realm="iggy-gateway"`)
+	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
+		header.Set("Retry-After", "1")
+	}
+	if len(body) <= buffered {
+		x.WriteHeader(status)
+		_, err := x.Write(body)
+		return err
+	}
+	header["Content-Length"] = []string{strconv.Itoa(len(body))}
+	x.WriteHeader(status)
+	return x.Push(body)
+}
+
+// Problem notes a failure for the log and the metrics, and describes it for the caller.
+func (x *Exchange) Problem(err error) *translate.Problem {
+	x.failure = err
+	return translate.NewProblem(err, x.RequestID)
+}
+
+// SendProblem writes a problem. If the reply has begun, it breaks the connection instead, so that the caller cannot take it for whole.
+func (x *Exchange) SendProblem(p *translate.Problem) {
+	if x.Started() {
+		panic(http.ErrAbortHandler)
+	}
+	_ = x.Send(int(p.Status), translate.ProblemMediaType, translate.AppendJSON(nil, p)) // the caller has left
+}
+
+// Fail writes the problem for an error.
+func (x *Exchange) Fail(err error) { x.SendProblem(x.Problem(err)) }
+
+func (x *Exchange) code() iggy.Code { return iggy.CodeOf(x.failure) }

@@ -1,0 +1,86 @@
+package middleware
+
+import (
+	"math"
+	"sync"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+	"golang.org/x/time/rate"
+
+	"iggy-gateway/internal/iggy"
+)
+
+// RateLimit bounds each Iggy user's requests per second. A nil one allows all.
+type RateLimit struct {
+	perSecond float64
+	users     *lru.Cache[uint32, *rate.Limiter]
+}
+
+// NewRateLimit returns nil if perSecond is 0. A user may spend a second's worth at once.
+func NewRateLimit(perSecond float64) *RateLimit {
+	if perSecond <= 0 {
+		return nil
+	}
+	const rememberedUsers = 16384
+	users, _ := lru.New[uint32, *rate.Limiter](rememberedUsers) // fails only for a size below 1
+	return &RateLimit{perSecond, users}
+}
+
+// Take counts one request.
+func (l *RateLimit) Take(user uint32) error {
+	if l == nil {
+		return nil
+	}
+	limiter, ok := l.users.Get(user)
+	if !ok {
+		limiter = rate.NewLimiter(rate.Limit(l.perSecond), int(math.Ceil(l.perSecond)))
+		if raced, found, _ := l.users.PeekOrAdd(user, limiter); found {
+			limiter = raced
+		}
+	}
+	if !limiter.Allow() {
+		return iggy.Errorf(iggy.RateLimited, "Each Iggy user may make %g requests a second. Slow down, or put more messages in each.", l.perSecond)
+	}
+	return nil
+}
+
+// Streams bounds the requests that stay open: event streams, waits, uploads and exports. One user may have three quarters of them.
+type Streams struct {
+	limit int
+
+	mu     sync.Mutex
+	open   int
+	byUser map[uint32]int
+}
+
+// NewStreams returns a bound of limit.
+func NewStreams(limit int) *Streams { return &Streams{limit: limit, byUser: map[uint32]int{}} }
+
+// Open admits one more, which Close must end.
+func (s *Streams) Open(user uint32) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.open >= s.limit || s.byUser[user] >= max(s.limit*3/4, 1) {
+		return iggy.Errorf(iggy.TooManyStreams, "Too many event streams and waiting reads are open. Close some, or raise --max-streams.")
+	}
+	s.open++
+	s.byUser[user]++
+	return nil
+}
+
+// Close ends what Open admitted.
+func (s *Streams) Close(user uint32) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.open--
+	if s.byUser[user]--; s.byUser[user] == 0 {
+		delete(s.byUser, user)
+	}
+}
+
+// Count returns how many are open.
+func (s *Streams) Count() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.open
+}

@@ -1,0 +1,29 @@
+package translate
+
+import (
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// A server's own strings, such as its host name, are not always UTF-8.
+var replyOptions = json.JoinOptions(json.Deterministic(true), jsontext.AllowInvalidUTF8(true))
+
+// AppendJSON appends a reply shape and a newline.
+func AppendJSON[T any](dst []byte, shape T) []byte {
+	text, err := json.Marshal(shape, replyOptions)
+	if err != nil {
+		panic(err) // the shapes have no field that can fail under replyOptions
+	}
+	return append(append(dst, text...), '\n')
+}
+
+// OpenMessages starts a reply whose first field is the array of messages.
+const OpenMessages = `{"messages":[`
+
+// CloseMessages ends that array, and appends the fields of info, which has at least one.
+func CloseMessages[T any](dst []byte, info T) []byte {
+	brace := len(dst) + 1
+	dst = AppendJSON(append(dst, ']'), info)
+	dst[brace] = ','
+	return dst
+}

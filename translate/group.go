@@ -1,0 +1,180 @@
+package translate
+
+import (
+	"time"
+
+	"iggy-gateway/internal/consume"
+	"iggy-gateway/internal/iggy"
+)
+
+// ConsumerGroup shares a topic's partitions among its members.
+type ConsumerGroup struct {
+	ID              uint32 `json:"id" example:"0"`
+	Name            string `json:"name" example:"billing"`
+	PartitionsCount uint32 `json:"partitions_count" example:"3"`
+	MembersCount    uint32 `json:"members_count" example:"1"`
+} //@name ConsumerGroup
+
+// ConsumerGroupDetails is a group with its members, native ones included.
+type ConsumerGroupDetails struct {
+	ConsumerGroup
+	Members []ConsumerGroupMember `json:"members"`
+} //@name ConsumerGroupDetails
+
+// ConsumerGroupMember is a member as Iggy lists it.
+type ConsumerGroupMember struct {
+	ID         uint32   `json:"id" example:"0"`
+	Partitions []uint32 `json:"partitions" example:"0,1,2"`
+} //@name ConsumerGroupMember
+
+// NewGroup translates a group.
+func NewGroup(g *iggy.Group) ConsumerGroup {
+	return ConsumerGroup{g.ID, g.Name, g.PartitionsCount, g.MembersCount}
+}
+
+// NewGroups translates a list.
+func NewGroups(groups []iggy.Group) []ConsumerGroup { return mapped(groups, NewGroup) }
+
+// NewGroupDetails translates a group with its members.
+func NewGroupDetails(g *iggy.Group) ConsumerGroupDetails {
+	return ConsumerGroupDetails{NewGroup(g), mapped(g.Members, func(m *iggy.GroupMember) ConsumerGroupMember {
+		return ConsumerGroupMember{m.ID, m.Partitions}
+	})}
+}
+
+// CreateConsumerGroupRequest describes a new group.
+type CreateConsumerGroupRequest struct {
+	// 1 to 255 bytes, and not all digits.
+	Name string `json:"name" validate:"required" example:"billing"`
+	// Only dialect 0.0 lets the caller choose the id; the others ignore it.
+	ID              uint32  `json:"id,omitempty"`
+	PartitionsCount ignored `json:"partitions_count" swaggerignore:"true"`
+	MembersCount    ignored `json:"members_count" swaggerignore:"true"`
+	Members         ignored `json:"members" swaggerignore:"true"`
+} //@name CreateConsumerGroupRequest
+
+// Member is a worker's own membership of a group.
+type Member struct {
+	// Pass it to receive.
+	Member     string   `json:"member" example:"k3vq7d2mxw5hn4tbz6rcy2fjla"`
+	Partitions []uint32 `json:"partitions" example:"0,2"`
+	// When it leaves unless it is used again, in Unix microseconds.
+	ExpiresAt int64 `json:"expires_at" example:"1798169288078643"`
+} //@name Member
+
+// NewMember translates a member.
+func NewMember(m consume.MemberInfo) Member { return Member{m.ID, m.Partitions, m.Expires.UnixMicro()} }
+
+const defaultLease = 30 * time.Second
+
+func leaseTime(lease *Duration, limits *Limits) (time.Duration, error) {
+	return within("lease", lease, defaultLease, time.Millisecond, limits.Lease)
+}
+
+// ReceiveRequest asks for a group's next batch.
+type ReceiveRequest struct {
+	ReadOptions
+	// How long the batch is the caller's alone. Defaults to 30s.
+	Lease *Duration `json:"lease,omitempty" swaggertype:"string" example:"30s"`
+	// A member that was made for this worker. Without it, the user's workers share one.
+	Member string `json:"member,omitempty"`
+} //@name ReceiveRequest
+
+// Resolve applies the defaults and the limits.
+func (r *ReceiveRequest) Resolve(limits *Limits) (Read, time.Duration, error) {
+	const defaultBatch = 10
+	read, err := r.resolve(limits, defaultBatch)
+	if err != nil {
+		return read, 0, err
+	}
+	lease, err := leaseTime(r.Lease, limits)
+	return read, lease, err
+}
+
+// Delivery is a leased batch, or the reason that there is none.
+type Delivery struct {
+	Messages []Message `json:"messages"`
+	DeliveryInfo
+} //@name Delivery
+
+// DeliveryInfo is a Delivery without its messages.
+type DeliveryInfo struct {
+	PartitionID *uint32 `json:"partition_id,omitempty" example:"0"`
+	// The offset of the partition's newest message.
+	CurrentOffset *int64 `json:"current_offset,omitempty" example:"57"`
+	// The offset after the batch.
+	NextOffset *int64 `json:"next_offset,omitempty" example:"42"`
+	// Pass it to ack, release or extend. Absent if there are no messages.
+	Receipt string `json:"receipt,omitempty" example:"AXkC9dQ1…"`
+	// How often the first message has been delivered. It may start over with the gateway.
+	Attempt int32 `json:"attempt,omitempty,omitzero" example:"1"`
+	// Unix microseconds.
+	LeaseExpiresAt int64 `json:"lease_expires_at,omitempty,omitzero" example:"1798169288078643"`
+	// Why there are no messages: caught_up, all_leased or no_partitions.
+	Reason string `json:"reason,omitempty"`
+}
+
+// NewDeliveryInfo translates a delivery.
+func NewDeliveryInfo(d *consume.Delivery, receipts *Receipts) DeliveryInfo {
+	if d.Count == 0 {
+		return DeliveryInfo{Reason: string(d.Reason)}
+	}
+	return DeliveryInfo{
+		PartitionID: &d.Partition, CurrentOffset: new(safe(d.Current)), NextOffset: new(safe(d.Next)),
+		Receipt: receipts.Encode(&d.Receipt), Attempt: int32(d.Attempt), LeaseExpiresAt: d.Expires.UnixMicro(),
+	}
+}
+
+// AckRequest finishes a batch, or its beginning.
+type AckRequest struct {
+	Receipt string `json:"receipt" validate:"required" example:"AXkC9dQ1…"`
+	// The last message done. Defaults to the batch's last; with an earlier one the lease goes on.
+	ThroughOffset *uint64 `json:"through_offset,omitempty"`
+} //@name AckRequest
+
+// ReleaseRequest gives a batch back.
+type ReleaseRequest struct {
+	Receipt string `json:"receipt" validate:"required" example:"AXkC9dQ1…"`
+	// The last message done, if any was.
+	ThroughOffset *uint64 `json:"through_offset,omitempty"`
+	// How long the partition rests before the rest is delivered again.
+	Delay *Duration `json:"delay,omitempty" swaggertype:"string" example:"5s"`
+} //@name ReleaseRequest
+
+// Resolve returns the delay.
+func (r *ReleaseRequest) Resolve(limits *Limits) (time.Duration, error) {
+	return within("delay", r.Delay, 0, 0, limits.Lease)
+}
+
+// ExtendRequest asks for more time.
+type ExtendRequest struct {
+	Receipt string `json:"receipt" validate:"required" example:"AXkC9dQ1…"`
+	// How long the lease lasts from now. Defaults to 30s.
+	Lease *Duration `json:"lease,omitempty" swaggertype:"string" example:"30s"`
+} //@name ExtendRequest
+
+// Resolve returns the lease's new length.
+func (r *ExtendRequest) Resolve(limits *Limits) (time.Duration, error) {
+	return leaseTime(r.Lease, limits)
+}
+
+// Lease says how long a batch is held.
+type Lease struct {
+	// Unix microseconds.
+	LeaseExpiresAt int64 `json:"lease_expires_at" example:"1798169288078643"`
+} //@name Lease
+
+// SeekRequest says where a group goes on from. Give one of the two fields.
+type SeekRequest struct {
+	Start *string `json:"start,omitempty" validate:"omitnil,oneof=oldest newest" example:"oldest"`
+	// An RFC 3339 time, or Unix microseconds.
+	Since *Instant `json:"since,omitempty" swaggertype:"string"`
+} //@name SeekRequest
+
+// Resolve returns the start.
+func (r *SeekRequest) Resolve() (consume.Start, error) {
+	if (r.Start == nil) == (r.Since == nil) {
+		return consume.Start{}, iggy.Invalid(iggy.InvalidField, "start", "or since is required, but not both")
+	}
+	return startOptions{start: r.Start, since: r.Since}.resolve(consume.Oldest)
+}

@@ -1,0 +1,161 @@
+package translate
+
+import (
+	"bytes"
+	"encoding/hex"
+	"slices"
+	"strconv"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/segmentio/asm/base64"
+
+	"iggy-gateway/internal/iggy"
+)
+
+// Message is a stored message. It has exactly one of the three payload fields.
+type Message struct {
+	PartitionID uint32 `json:"partition_id" example:"0"`
+	Offset      int64  `json:"offset" example:"41"`
+	// When Iggy accepted it, in Unix microseconds.
+	Timestamp int64 `json:"timestamp" example:"1798169258597140"`
+	// A UUID.
+	ID      string            `json:"id" example:"0b9c6f1e-52d3-4a77-9c41-7d1f0a6e38b2"`
+	Headers map[string]string `json:"headers" example:"source:web"`
+	// The kind of each header that is not a string, such as uint64. A raw header's value is base64.
+	HeaderKinds map[string]string `json:"header_kinds,omitempty"`
+	// The whole header block in base64, if it does not fit headers.
+	RawHeaders string `json:"raw_headers,omitempty"`
+	// The payload, if it is JSON.
+	PayloadJSON jsontext.Value `json:"payload_json,omitempty" swaggertype:"object" extensions:"x-any"`
+	// The payload, if it is other UTF-8.
+	PayloadText *string `json:"payload_text,omitempty"`
+	// The payload in base64, if it is neither.
+	PayloadBase64 *string `json:"payload_base64,omitempty"`
+} //@name Message
+
+// Format is the payload field that a reader prefers.
+type Format uint8
+
+// The formats.
+const (
+	Auto Format = iota
+	JSON
+	Text
+	Base64
+)
+
+var formatNames = []string{"auto", "json", "text", "base64"}
+
+// Framing is what a Message is written into.
+type Framing uint8
+
+// The framings.
+const (
+	// InArray leaves a JSON payload as it is.
+	InArray Framing = iota
+	// InEvent turns line breaks in a JSON payload into spaces, which mean the same there.
+	InEvent
+	// InLine gives such a payload as text, so that an import restores its bytes.
+	InLine
+)
+
+// maxPayloadDepth keeps a payload from overflowing the JSON parser of whoever reads the reply.
+const maxPayloadDepth = 32
+
+// AppendMessage appends the JSON of a Message. It is written by hand because encoders
+// rewrite the raw value of a payload, and because every message that is read passes through it.
+func AppendMessage(dst []byte, partition uint32, m *iggy.Message, format Format, framing Framing) []byte {
+	dst = strconv.AppendUint(append(dst, `{"partition_id":`...), uint64(partition), 10)
+	dst = strconv.AppendInt(append(dst, `,"offset":`...), safe(m.Offset), 10)
+	dst = strconv.AppendInt(append(dst, `,"timestamp":`...), safe(m.Timestamp), 10)
+	dst = appendUUID(append(dst, `,"id":"`...), &m.ID)
+	dst = appendHeaders(append(dst, `","headers":{`...), m)
+
+	payload := m.Payload
+	asJSON := format <= JSON && isJSON(payload, format)
+	breaks := asJSON && framing != InArray && bytes.ContainsAny(payload, "\r\n")
+	switch {
+	case asJSON && (!breaks || framing == InEvent):
+		dst = append(append(dst, `,"payload_json":`...), payload...)
+		for i := len(dst) - len(payload); breaks && i < len(dst); i++ {
+			if dst[i] == '\r' || dst[i] == '\n' {
+				dst[i] = ' '
+			}
+		}
+	case format != Base64 && utf8.Valid(payload):
+		dst = appendQuoted(append(dst, `,"payload_text":`...), payload)
+	default:
+		dst = appendBase64(append(dst, `,"payload_base64":`...), payload)
+	}
+	return append(dst, '}')
+}
+
+// SizeBound returns a size that the JSON of a message exceeds only by escapes in its text.
+func SizeBound(m *iggy.Message) int {
+	const fixedFields = 256
+	return fixedFields + 4*m.HeadersSize() + base64.StdEncoding.EncodedLen(len(m.Payload))
+}
+
+var lenient = jsontext.AllowDuplicateNames(true)
+
+// isJSON reports whether a payload comes back as the same bytes when it is read and sent as payload_json.
+func isJSON(payload []byte, format Format) bool {
+	if len(payload) == 0 {
+		return false
+	}
+	first, last := payload[0], payload[len(payload)-1]
+	container := first == '{' && last == '}' || first == '[' && last == ']'
+	scalar := first > ' ' && last > ' ' && first != 'n' // a null would mean "absent"
+	return (container || format == JSON && scalar) && !deeperThan(payload, maxPayloadDepth) && jsontext.Value(payload).IsValid(lenient)
+}
+
+// appendHeaders goes on from the opening brace of "headers".
+func appendHeaders(dst []byte, m *iggy.Message) []byte {
+	typed := false
+	for i, h := range m.Headers {
+		if i > 0 {
+			dst = append(dst, ',')
+		}
+		if dst = append(appendQuoted(dst, h.Key), ':'); h.Kind == iggy.String {
+			dst = appendQuoted(dst, h.Value)
+		} else {
+			dst, typed = appendQuoted(dst, h.Text()), true
+		}
+	}
+	dst = append(dst, '}')
+	if typed {
+		dst = append(dst, `,"header_kinds":{`...)
+		for _, h := range m.Headers {
+			if h.Kind != iggy.String {
+				dst = append(appendQuoted(append(appendQuoted(dst, h.Key), ':'), h.Kind.String()), ',')
+			}
+		}
+		dst[len(dst)-1] = '}'
+	}
+	if len(m.RawHeaders) > 0 {
+		dst = appendBase64(append(dst, `,"raw_headers":`...), m.RawHeaders)
+	}
+	return dst
+}
+
+// appendQuoted is for valid UTF-8.
+func appendQuoted[T string | []byte](dst []byte, text T) []byte {
+	dst, _ = jsontext.AppendQuote(dst, text) // fails only on invalid UTF-8
+	return dst
+}
+
+func appendBase64(dst, data []byte) []byte {
+	size := base64.StdEncoding.EncodedLen(len(data))
+	dst = append(slices.Grow(dst, size+2), '"')
+	base64.StdEncoding.Encode(dst[len(dst):len(dst)+size], data)
+	return append(dst[:len(dst)+size], '"')
+}
+
+func appendUUID(dst []byte, id *iggy.MessageID) []byte {
+	dst = append(hex.AppendEncode(dst, id[:4]), '-')
+	dst = append(hex.AppendEncode(dst, id[4:6]), '-')
+	dst = append(hex.AppendEncode(dst, id[6:8]), '-')
+	dst = append(hex.AppendEncode(dst, id[8:10]), '-')
+	return hex.AppendEncode(dst, id[10:])
+}

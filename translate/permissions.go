@@ -1,0 +1,82 @@
+package translate
+
+import (
+	"slices"
+
+	"iggy-gateway/internal/iggy"
+)
+
+// Permissions are a user's rights. A right that is absent is not granted.
+type Permissions struct {
+	Global  GlobalPermissions   `json:"global" validate:"-" binding:"optional"`
+	Streams []StreamPermissions `json:"streams" validate:"unique=StreamID,dive" binding:"optional"`
+} //@name Permissions
+
+// GlobalPermissions hold in every stream.
+type GlobalPermissions struct {
+	ManageServers bool `json:"manage_servers" binding:"optional"`
+	ReadServers   bool `json:"read_servers" binding:"optional"`
+	ManageUsers   bool `json:"manage_users" binding:"optional"`
+	ReadUsers     bool `json:"read_users" binding:"optional"`
+	ManageStreams bool `json:"manage_streams" binding:"optional"`
+	ReadStreams   bool `json:"read_streams" binding:"optional" example:"true"`
+	ManageTopics  bool `json:"manage_topics" binding:"optional"`
+	ReadTopics    bool `json:"read_topics" binding:"optional"`
+	PollMessages  bool `json:"poll_messages" binding:"optional"`
+	SendMessages  bool `json:"send_messages" binding:"optional"`
+} //@name GlobalPermissions
+
+// StreamPermissions hold in one stream. They pass to the next stream that gets its id.
+type StreamPermissions struct {
+	StreamID     *uint32            `json:"stream_id" validate:"required" example:"0"`
+	ManageStream bool               `json:"manage_stream" binding:"optional"`
+	ReadStream   bool               `json:"read_stream" binding:"optional"`
+	ManageTopics bool               `json:"manage_topics" binding:"optional"`
+	ReadTopics   bool               `json:"read_topics" binding:"optional"`
+	PollMessages bool               `json:"poll_messages" binding:"optional"`
+	SendMessages bool               `json:"send_messages" binding:"optional"`
+	Topics       []TopicPermissions `json:"topics" validate:"unique=TopicID,dive" binding:"optional"`
+} //@name StreamPermissions
+
+// TopicPermissions hold in one topic. They pass to the next topic that gets its id.
+type TopicPermissions struct {
+	TopicID      *uint32 `json:"topic_id" validate:"required" example:"0"`
+	ManageTopic  bool    `json:"manage_topic" binding:"optional"`
+	ReadTopic    bool    `json:"read_topic" binding:"optional"`
+	PollMessages bool    `json:"poll_messages" binding:"optional"`
+	SendMessages bool    `json:"send_messages" binding:"optional" example:"true"`
+} //@name TopicPermissions
+
+// NewPermissions translates permissions. None at all come out as all false.
+func NewPermissions(p *iggy.Permissions) Permissions {
+	granted := orZero(p)
+	return Permissions{GlobalPermissions(granted.Global), mapped(granted.Streams, func(s *iggy.StreamGrant) StreamPermissions {
+		topics := mapped(s.Topics, func(t *iggy.TopicGrant) TopicPermissions {
+			return TopicPermissions{&t.TopicID, t.ManageTopic, t.ReadTopic, t.PollMessages, t.SendMessages}
+		})
+		return StreamPermissions{&s.StreamID, s.ManageStream, s.ReadStream, s.ManageTopics, s.ReadTopics, s.PollMessages, s.SendMessages, topics}
+	})}
+}
+
+// Grants is the inverse of NewPermissions. It returns nil if nothing is granted.
+func (p *Permissions) Grants() *iggy.Permissions {
+	if p == nil || p.Global == (GlobalPermissions{}) && len(p.Streams) == 0 {
+		return nil
+	}
+	return &iggy.Permissions{Global: iggy.GlobalRights(p.Global), Streams: mapped(p.Streams, func(s *StreamPermissions) iggy.StreamGrant {
+		return iggy.StreamGrant{
+			StreamID: *s.StreamID, ManageStream: s.ManageStream, ReadStream: s.ReadStream, ManageTopics: s.ManageTopics,
+			ReadTopics: s.ReadTopics, PollMessages: s.PollMessages, SendMessages: s.SendMessages,
+			Topics: mapped(s.Topics, func(t *TopicPermissions) iggy.TopicGrant {
+				return iggy.TopicGrant{
+					TopicID: *t.TopicID, ManageTopic: t.ManageTopic, ReadTopic: t.ReadTopic, PollMessages: t.PollMessages, SendMessages: t.SendMessages,
+				}
+			}),
+		}
+	})}
+}
+
+// Same reports whether the permissions are the ones that a user has, in the same order.
+func (p *Permissions) Same(has *iggy.Permissions) bool {
+	return slices.Equal(AppendJSON(nil, NewPermissions(p.Grants())), AppendJSON(nil, NewPermissions(has)))
+}

@@ -1,0 +1,98 @@
+package translate
+
+import (
+	"errors"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	"iggy-gateway/internal/iggy"
+)
+
+// AccessTokenParameter is the query parameter that may carry a scoped token.
+const AccessTokenParameter = "access_token"
+
+// Query is a request's parameters. Its getters remember the first bad value, for Err.
+type Query struct {
+	pairs [][2]string
+	err   error
+}
+
+// Parse reads a query string, refusing a parameter that is repeated or is not among known.
+func (q *Query) Parse(raw string, known []string) error {
+	for pair := range strings.SplitSeq(raw, "&") {
+		if pair == "" {
+			continue
+		}
+		name, value, _ := strings.Cut(pair, "=")
+		name, nameErr := url.QueryUnescape(name)
+		value, valueErr := url.QueryUnescape(value)
+		if nameErr != nil || valueErr != nil {
+			return iggy.Errorf(iggy.InvalidParameter, "The query has a %% that is not followed by two hex digits. Write a literal one as %%25.")
+		}
+		if name != AccessTokenParameter && !slices.Contains(known, name) {
+			if len(known) == 0 {
+				return iggy.Invalid(iggy.UnknownParameter, shorten(name), "is not a known query parameter. This route takes none; any options go in its JSON body")
+			}
+			return iggy.Invalid(iggy.UnknownParameter, shorten(name), "is not a known query parameter. %s", suggest(name, known))
+		}
+		if _, repeated := q.Text(name); repeated {
+			return iggy.Invalid(iggy.InvalidParameter, name, "is given twice")
+		}
+		if q.pairs == nil {
+			q.pairs = make([][2]string, 0, 4)
+		}
+		q.pairs = append(q.pairs, [2]string{name, value})
+	}
+	return nil
+}
+
+// Text returns a parameter as it was given.
+func (q *Query) Text(name string) (string, bool) {
+	for _, pair := range q.pairs {
+		if pair[0] == name {
+			return pair[1], true
+		}
+	}
+	return "", false
+}
+
+// Err returns the first value that a getter could not read.
+func (q *Query) Err() error { return q.err }
+
+// parameter returns a parsed parameter, or nil if it is absent or bad.
+func parameter[T any](q *Query, name string, parse func(string) (T, error)) *T {
+	text, ok := q.Text(name)
+	if !ok {
+		return nil
+	}
+	value, err := parse(text)
+	if err != nil {
+		if q.err == nil {
+			q.err = iggy.Invalid(iggy.InvalidParameter, name, "%v", err)
+		}
+		return nil
+	}
+	return &value
+}
+
+var errWhole = errors.New("must be a whole number that is not negative, and not absurdly large")
+
+func whole[T ~int | ~uint32 | ~uint64](text string) (T, error) {
+	n, err := strconv.ParseUint(text, 10, 53)
+	if err != nil || uint64(T(n)) != n {
+		return 0, errWhole
+	}
+	return T(n), nil
+}
+
+func boolean(text string) (bool, error) {
+	value, err := strconv.ParseBool(text)
+	if err != nil {
+		return false, errors.New("must be true or false")
+	}
+	return value, nil
+}
+
+func verbatim(text string) (string, error) { return text, nil }
