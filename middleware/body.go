@@ -40,6 +40,9 @@ func (b bodyReader) Read(p []byte) (int, error) {
 }
 
 func explainBody(err error) error {
+	if known, ok := errors.AsType[*iggy.Error](err); ok {
+		return known
+	}
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		return iggy.Errorf(iggy.BodyTimeout, "The body did not arrive in time. Send it faster, or in smaller requests.")
 	}

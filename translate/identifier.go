@@ -73,6 +73,17 @@ func CheckNewName(field, name string) error {
 	return nil
 }
 
+// Rename returns the name to change to, or "" if the request keeps the present one, which another client may have chosen freely.
+func Rename(field string, requested *string, present string) (string, error) {
+	if requested == nil || *requested == present {
+		return "", nil
+	}
+	if err := CheckNewName(field, *requested); err != nil {
+		return "", err
+	}
+	return *requested, nil
+}
+
 // maxSafe is the largest integer that JavaScript holds exactly.
 const maxSafe = 1<<53 - 1
 

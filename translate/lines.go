@@ -150,17 +150,22 @@ func (l *Lines) Next() (iggy.Message, iggy.Partitioning, error) {
 			continue
 		}
 		message, target, err := l.message(line, trimmed)
-		if e, ok := errors.AsType[*iggy.Error](err); ok {
-			e.Detail = fmt.Sprintf("Line %d: %s", l.Line, e.Detail)
-		}
-		return message, target, err
+		return message, target, l.Blame(err)
 	}
+}
+
+// Blame makes an error, which may be nil, name the current line.
+func (l *Lines) Blame(err error) error {
+	if e, ok := errors.AsType[*iggy.Error](err); ok {
+		e.Detail = fmt.Sprintf("Line %d: %s", l.Line, e.Detail)
+	}
+	return err
 }
 
 func (l *Lines) end() error {
 	switch err := l.scanner.Err(); {
 	case errors.Is(err, bufio.ErrTooLong):
-		return l.errTooLong()
+		return l.Blame(l.errTooLong())
 	case err != nil:
 		return err
 	}
@@ -168,7 +173,7 @@ func (l *Lines) end() error {
 }
 
 func (l *Lines) errTooLong() error {
-	return iggy.Errorf(iggy.BodyTooLarge, "Line %d is longer than %d bytes. Check that the file has line breaks.", l.Line, l.limits.BodyBytes)
+	return iggy.Errorf(iggy.BodyTooLarge, "It is longer than %d bytes. Check that the file has line breaks.", l.limits.BodyBytes)
 }
 
 func (l *Lines) message(line, trimmed []byte) (iggy.Message, iggy.Partitioning, error) {
@@ -184,7 +189,7 @@ func (l *Lines) message(line, trimmed []byte) (iggy.Message, iggy.Partitioning, 
 	case l.query.Envelope && deeperThan(line, l.limits.Nesting):
 		err = iggy.Errorf(iggy.MalformedJSON, "The JSON is nested more than %d deep.", l.limits.Nesting)
 	case l.query.Envelope:
-		message, target, err := decodeMessage(line, "")
+		message, target, err := decodeMessage(line, "message")
 		return message, cmp.Or(l.query.Target, target), err
 	case len(trimmed) < len(line) && (trimmed[0] == '{' || trimmed[0] == '[') && jsontext.Value(trimmed).IsValid(lenient):
 		line = trimmed // the space would make it read back as text

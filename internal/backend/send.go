@@ -35,8 +35,12 @@ func limitsOf(v wire.Version) Limits {
 	return Limits{v, 64_000_000, math.MaxInt}
 }
 
+// checkMessage takes the message's index in its request, or -1 if it stands alone.
 func (l Limits) checkMessage(m *iggy.Message, index int) error {
 	invalid := func(code iggy.Code, field, format string, args ...any) error {
+		if index < 0 {
+			return iggy.Invalid(code, "message"+field, format, args...)
+		}
 		return iggy.Invalid(code, fmt.Sprintf("messages[%d]%s", index, field), format, args...)
 	}
 	switch {
@@ -77,6 +81,9 @@ func (b *Batching) Add(l Limits, messages []iggy.Message) bool {
 	*b = next
 	return true
 }
+
+// Check reports why the server would not take a message, if it would not.
+func (l Limits) Check(m *iggy.Message) error { return l.checkMessage(m, -1) }
 
 // CheckMessages reports the first message that the server would not take, so that none of them need be sent.
 func (c *Client) CheckMessages(ctx context.Context, layout *Layout, messages []iggy.Message) error {

@@ -118,17 +118,12 @@ func (c *Client) checkStreamName(ctx context.Context, id iggy.Identifier) error 
 	return c.checkStream(ctx, id)
 }
 
-// RenameStream renames a stream and returns it.
-func (c *Client) RenameStream(ctx context.Context, id iggy.Identifier, name string) (*iggy.Stream, error) {
-	stream, err := c.Stream(ctx, id)
-	if err != nil || stream.Name == name {
-		return stream, err
+// RenameStream renames a stream.
+func (c *Client) RenameStream(ctx context.Context, id iggy.Identifier, name string) error {
+	if err := c.checkStreamName(ctx, id); err != nil {
+		return err
 	}
-	if err := c.do(ctx, onStream(&wire.UpdateStream{Stream: id, Name: name}, id)); err != nil {
-		return nil, err
-	}
-	stream.Name = name
-	return stream, nil
+	return c.do(ctx, onStream(&wire.UpdateStream{Stream: id, Name: name}, id))
 }
 
 // DeleteStream deletes a stream with all that it holds.

@@ -17,6 +17,8 @@ type Sink interface {
 	Room() int
 	// Reserve is called before the server is asked for a reply of this size.
 	Reserve(bytes int) error
+	// Idle is called before a wait, during which the sink should hold no memory.
+	Idle()
 	// Add reports whether the message fitted. The first always does. It must not keep m.
 	Add(partition uint32, m *iggy.Message) bool
 }
@@ -156,7 +158,7 @@ func (s *Service) ReadPartition(ctx context.Context, c *backend.Client, ref iggy
 		if start.Kind != Since || from < p.End() {
 			polled, err = readFrom(ctx, c.Poll, ref, p, from, read)
 		}
-		if err != nil || polled.Count > 0 || !s.await(ctx, &seen, deadline, patience(hasMore(p, from)), nil) {
+		if err != nil || polled.Count > 0 || !s.await(ctx, &seen, read.Into, deadline, patience(hasMore(p, from)), nil) {
 			return polled, err
 		}
 	}
@@ -200,7 +202,7 @@ func (s *Service) Poll(ctx context.Context, c *backend.Client, ref iggy.TopicRef
 			}
 			behind = behind || hasMore(p, polled.Next)
 		}
-		if !s.await(ctx, &seen, deadline, min(patience(behind), offsetRecheck), nil) {
+		if !s.await(ctx, &seen, poll.Into, deadline, min(patience(behind), offsetRecheck), nil) {
 			return polled, nil
 		}
 	}

@@ -49,7 +49,7 @@ func (g *Group) Receive(ctx context.Context, want Receive) (Delivery, error) {
 		}
 		round := receiveRound{Group: g, state: state, member: m, want: want, patience: offsetRecheck}
 		d, err := round.run(ctx)
-		again := err == nil && d.Count == 0 && (g.sweep(ctx, state) || s.await(ctx, &g.seen, deadline, round.patience, round.freed))
+		again := err == nil && d.Count == 0 && (g.sweep(ctx, state) || s.await(ctx, &g.seen, want.Into, deadline, round.patience, round.freed))
 		state.done(m)
 		if !again {
 			return d, err

@@ -52,6 +52,7 @@ type Tail struct {
 	Cursor Cursor
 
 	service *Service
+	fits    func(partitions int) error
 	seen    sight
 	// unused is true while seen is newer than the last read.
 	unused bool
@@ -69,12 +70,16 @@ type TailResult struct {
 func hashOf(id iggy.Identifier) uint32 { return iggy.Hash(id.String()) }
 
 // Follow returns a Tail that begins at start, or at cursor if that is not nil.
-func (s *Service) Follow(ctx context.Context, c *backend.Client, ref iggy.TopicRef, start Start, cursor *Cursor) (*Tail, error) {
+// The Tail fails whenever fits refuses the number of partitions.
+func (s *Service) Follow(ctx context.Context, c *backend.Client, ref iggy.TopicRef, start Start, cursor *Cursor, fits func(partitions int) error) (*Tail, error) {
 	seen, err := seeTopic(ctx, c, ref)
+	if err == nil {
+		err = fits(len(seen.topic.Partitions))
+	}
 	if err != nil {
 		return nil, err
 	}
-	t := &Tail{service: s, seen: seen, unused: true, settled: map[uint32]iggy.Partition{}}
+	t := &Tail{service: s, fits: fits, seen: seen, unused: true, settled: map[uint32]iggy.Partition{}}
 	if cursor != nil {
 		t.Cursor = *cursor
 		return t, t.checkOrigin(ctx)
@@ -159,6 +164,9 @@ func (t *Tail) Read(ctx context.Context, count int, wait time.Duration, into Tai
 	for {
 		if !t.unused {
 			seen, err := t.seen.again(ctx)
+			if err == nil {
+				err = t.fits(len(seen.topic.Partitions))
+			}
 			if err != nil {
 				return TailResult{}, err
 			}
@@ -170,7 +178,7 @@ func (t *Tail) Read(ctx context.Context, count int, wait time.Duration, into Tai
 		if pass.Messages > 0 || pass.Gaps > 0 {
 			return pass.TailResult, nil // the cursor has moved, and the next read meets any failure again
 		}
-		if err != nil || !t.service.await(ctx, &t.seen, deadline, patience(!pass.CaughtUp), nil) {
+		if err != nil || !t.service.await(ctx, &t.seen, into, deadline, patience(!pass.CaughtUp), nil) {
 			return pass.TailResult, err
 		}
 	}

@@ -117,11 +117,12 @@ func (w *watch) hurry() {
 
 // await blocks until the topic differs from seen, also is closed, or it is time to read anyway.
 // It reports false if the wait is over for good: at the deadline, or because the caller or the gateway is leaving.
-func (s *Service) await(ctx context.Context, seen *sight, deadline time.Time, patience time.Duration, also <-chan struct{}) bool {
+func (s *Service) await(ctx context.Context, seen *sight, into Sink, deadline time.Time, patience time.Duration, also <-chan struct{}) bool {
 	left := time.Until(deadline)
 	if left <= 0 {
 		return false
 	}
+	into.Idle()
 	timer := time.NewTimer(min(left, patience))
 	defer timer.Stop()
 	w := s.hub.join(seen)

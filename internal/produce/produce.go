@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"iggy-gateway/internal/backend"
+	"iggy-gateway/internal/buffer"
 	"iggy-gateway/internal/iggy"
 )
 
@@ -24,7 +25,12 @@ type Batch struct {
 	Messages []iggy.Message
 	// Targets has an entry for each message. The zero value is the next partition in turn.
 	Targets []iggy.Partitioning
+	// Arena, if set, holds the payloads.
+	Arena *buffer.Buffer
 }
+
+// Free recycles the batch's memory.
+func (b Batch) Free() { b.Arena.Free() }
 
 // Outcome is what became of one message.
 type Outcome uint8
@@ -103,8 +109,8 @@ func stamp(messages []iggy.Message) {
 	now := uint64(time.Now().UnixMicro())
 	for i := range messages {
 		m := &messages[i]
-		m.Origin = now
-		if m.Minted = m.Minted || m.ID == (iggy.MessageID{}); m.ID == (iggy.MessageID{}) {
+		if m.Origin = now; m.ID == (iggy.MessageID{}) {
+			m.Minted = true
 			binary.BigEndian.PutUint64(m.ID[:], rand.Uint64()&^0xf000|0x4000)
 			binary.BigEndian.PutUint64(m.ID[8:], rand.Uint64()>>2|1<<63)
 		}
@@ -142,7 +148,7 @@ func (p *Producer) plan(topic iggy.TopicRef, layout *backend.Layout, batch Batch
 			target = iggy.Partitioning{Kind: iggy.ByPartition, Partition: iggy.KeyPartition(target.Key, layout.First, layout.Count)}
 		case target.Kind == 0:
 			if inTurn.Kind == 0 {
-				inTurn = p.NextInTurn(topic, layout)
+				inTurn = p.nextInTurn(topic, layout)
 			}
 			target = inTurn
 		}
@@ -173,8 +179,16 @@ func (p *Producer) plan(topic iggy.TopicRef, layout *backend.Layout, batch Batch
 	return lanes, nil
 }
 
-// NextInTurn returns the target of a request's messages that have neither key nor partition.
-func (p *Producer) NextInTurn(topic iggy.TopicRef, layout *backend.Layout) iggy.Partitioning {
+// OnePartition returns a target that reaches the same partition every time it is used.
+func (p *Producer) OnePartition(topic iggy.TopicRef, layout *backend.Layout) iggy.Partitioning {
+	if target := p.nextInTurn(topic, layout); target.Kind != iggy.Balanced {
+		return target
+	}
+	return iggy.Partitioning{Kind: iggy.ByPartition, Partition: layout.First} // the only one that is sure to exist
+}
+
+// nextInTurn returns the target of a request's messages that have neither key nor partition.
+func (p *Producer) nextInTurn(topic iggy.TopicRef, layout *backend.Layout) iggy.Partitioning {
 	if !layout.Known || layout.Count == 0 {
 		return iggy.Partitioning{Kind: iggy.Balanced}
 	}

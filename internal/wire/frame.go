@@ -3,7 +3,6 @@ package wire
 import (
 	"errors"
 	"fmt"
-	"slices"
 
 	"iggy-gateway/internal/iggy"
 )
@@ -222,6 +221,3 @@ func Probe() []byte {
 	le.PutUint32(probe[atCode:], ping.Code)
 	return probe
 }
-
-// IsProbe reports whether a numbered header is the Probe.
-func IsProbe(header []byte) bool { return slices.Equal(header, Probe()) }
