@@ -1,0 +1,97 @@
+// Package api has the routes and their handlers. The annotations on the handlers are the source of the OpenAPI document.
+//
+//	@title			iggy-gateway
+//	@version		1
+//	@description	JSON over HTTP for Apache Iggy. A stream, topic, group, consumer or user in a path is a numeric id or a name.
+//	@description	Every error is a Problem with a stable code. A 2xx to a send means stored, and a 503 means nothing was written.
+//	@license.name	Apache-2.0
+//	@license.url	https://www.apache.org/licenses/LICENSE-2.0
+package api
+
+import (
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/go-chi/chi/v5"
+
+	"iggy-gateway/internal/backend"
+	"iggy-gateway/internal/buffer"
+	"iggy-gateway/internal/consume"
+	"iggy-gateway/internal/iggy"
+	"iggy-gateway/internal/peers"
+	"iggy-gateway/internal/produce"
+	"iggy-gateway/internal/seal"
+	"iggy-gateway/internal/telemetry"
+	"iggy-gateway/middleware"
+	"iggy-gateway/translate"
+)
+
+// API holds what the handlers work with. Peers and Rate may be nil.
+type API struct {
+	Version string
+	Limits  translate.Limits
+	// BodyTimeout is how long an upload may stall.
+	BodyTimeout time.Duration
+	// Traceparents puts a request's trace in the messages that it sends.
+	Traceparents bool
+
+	Backend   *backend.Backend
+	Producer  *produce.Producer
+	Replies   *produce.Replies
+	Consumer  *consume.Service
+	Peers     *peers.Ring
+	Sealer    *seal.Sealer
+	Receipts  *translate.Receipts
+	Memory    *buffer.Budget
+	Streams   *middleware.Streams
+	Rate      *middleware.RateLimit
+	Telemetry *telemetry.Telemetry
+}
+
+// Router returns the routes. It must run under middleware.Observe.
+func (a *API) Router() *chi.Mux {
+	mux := chi.NewRouter()
+	for _, r := range a.routes() {
+		handler := a.serve(r)
+		mux.Method(r.method, r.pattern, handler)
+		if r.public {
+			mux.Method(http.MethodHead, r.pattern, handler)
+		}
+	}
+	mux.NotFound(func(w http.ResponseWriter, r *http.Request) {
+		hint := "See /docs for the routes."
+		if trimmed := strings.TrimRight(routePath(r), "/"); len(methodsOf(mux, trimmed)) > 0 {
+			hint = "Remove the slash at the end."
+		}
+		middleware.ExchangeOf(w).Fail(iggy.Errorf(iggy.RouteNotFound, "There is no such route. %s", hint))
+	})
+	mux.MethodNotAllowed(func(w http.ResponseWriter, r *http.Request) {
+		allowed := strings.Join(methodsOf(mux, routePath(r)), ", ")
+		if allowed == "" { // chi comes here for a method that it has never heard of, whatever the path
+			mux.NotFoundHandler()(w, r)
+			return
+		}
+		w.Header().Set("Allow", allowed)
+		middleware.ExchangeOf(w).Fail(iggy.Errorf(iggy.MethodNotAllowed, "This route takes %s.", allowed))
+	})
+	return mux
+}
+
+// routePath is the path that chi matches.
+func routePath(r *http.Request) string {
+	if r.URL.RawPath != "" {
+		return r.URL.RawPath
+	}
+	return r.URL.Path
+}
+
+func methodsOf(mux *chi.Mux, path string) []string {
+	var methods []string
+	for _, method := range []string{http.MethodGet, http.MethodHead, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete} {
+		if mux.Match(chi.NewRouteContext(), method, path) {
+			methods = append(methods, method)
+		}
+	}
+	return methods
+}

@@ -1,0 +1,117 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"time"
+
+	"iggy-gateway/internal/consume"
+	"iggy-gateway/internal/iggy"
+	"iggy-gateway/translate"
+)
+
+// positionInterval keeps proxies from closing a quiet stream, and a reconnecting reader close to where it was.
+const positionInterval = 15 * time.Second
+
+// @ID streamEvents
+// @Summary Follow a topic as Server-Sent Events
+// @Description An unnamed event is one Message, and its id is the cursor after it. The default start is newest.
+// @Description The named events are position, gap (a Gap) and end (a Problem). A passing failure is a 200 with an end event.
+// @Tags messages
+// @Produce text/event-stream
+// @Param Last-Event-ID header string false "A cursor, which overrides every start parameter"
+// @Param cursor query string false "Go on from where an earlier read ended"
+// @Param start query string false "Begin at either end" Enums(oldest, newest)
+// @Param since query string false "Begin at an RFC 3339 time, or Unix microseconds"
+// @Param last query int false "Begin this many messages before each partition's end" format(int64) minimum(0)
+// @Param count query int false "The most messages in one write; 100 by default" format(int32) minimum(1)
+// @Param max_bytes query int false "The most bytes in one write; 4 MiB by default" format(int64) minimum(1)
+// @Param wait query string false "The time between position events; 15s at most, and by default"
+// @Param format query string false "The form of payloads. Each falls back if a payload cannot take it" Enums(auto, json, text, base64)
+// @Success 200 {string} string "The event stream"
+// @Router /streams/{stream}/topics/{topic}/events [get]
+func (a *API) streamEvents(c *call) error {
+	query, err := translate.ParseReadQuery(&c.query, &a.Limits, consume.Newest, c.r.Header.Get("Last-Event-ID"))
+	if err != nil {
+		return err
+	}
+	if err := c.stayOpen(); err != nil {
+		return err
+	}
+	tail, err := a.follow(c, query)
+	if err != nil {
+		return err
+	}
+	into := eventSink{&sink{call: c, limit: query.MaxBytes}, &tail.Cursor}
+	into.render = func(dst []byte, partition uint32, m *iggy.Message) []byte {
+		return translate.AppendMessageEvent(dst, &tail.Cursor, partition, m, query.Format)
+	}
+	c.openEvents()
+	const oftenest = 10 * time.Millisecond
+	interval := min(max(cmp.Or(query.Wait, positionInterval), oftenest), positionInterval)
+	for due := time.Now(); ; {
+		if !time.Now().Before(due) {
+			into.grow(0)
+			into.out.B = translate.AppendPositionEvent(into.out.B, &tail.Cursor)
+			due = time.Now().Add(interval)
+		}
+		// Nothing is read until the last write is taken, so a slow reader costs one batch and holds up nobody.
+		if into.push() != nil || c.ctx.Err() != nil {
+			return nil //nolint:nilerr // The reader has left.
+		}
+		wait := time.Until(due)
+		if grant := c.Caller.Grant; grant != nil && !grant.Expires.IsZero() {
+			wait = min(wait, time.Until(grant.Expires))
+		}
+		if err := a.stillAllowed(c); err != nil {
+			return err
+		}
+		if _, err := tail.Read(c.ctx, query.Count, wait, into); err != nil {
+			return err
+		}
+	}
+}
+
+// stillAllowed says why a request that has been running for a while must end, if it must.
+func (a *API) stillAllowed(c *call) error {
+	switch {
+	case a.Consumer.Draining().Err() != nil:
+		return iggy.Errorf(iggy.ShuttingDown, "The gateway is shutting down. Connect again to go on from here.")
+	case c.client.Revoked().Err() != nil:
+		return context.Cause(c.client.Revoked())
+	case c.Caller.Grant != nil:
+		return c.Caller.Grant.CheckExpiry(time.Now())
+	}
+	return nil
+}
+
+// eventSink makes a gap an event among the messages.
+type eventSink struct {
+	*sink
+	cursor *consume.Cursor
+}
+
+func (s eventSink) Gap(partition uint32, reason consume.GapReason) {
+	s.grow(0)
+	s.out.B = translate.AppendGapEvent(s.out.B, s.cursor, partition, reason)
+}
+
+func (c *call) openEvents() {
+	c.Streaming = true
+	header := c.Header()
+	header.Set("Content-Type", translate.EventsMediaType)
+	header.Set("Cache-Control", "no-store")
+	header.Set("X-Accel-Buffering", "no") // or nginx holds events back
+	c.WriteHeader(http.StatusOK)
+	_, _ = c.Write([]byte(translate.Retry)) // a failure shows at the next push
+}
+
+func (c *call) endEvents(err error) {
+	if !c.Started() {
+		c.openEvents()
+	}
+	if c.ctx.Err() == nil {
+		_ = c.Push(translate.AppendEndEvent(nil, c.Problem(err))) // the reader has left
+	}
+}

@@ -1,0 +1,78 @@
+package api
+
+import (
+	"math"
+	"net/http"
+	"time"
+
+	"iggy-gateway/internal/consume"
+	"iggy-gateway/internal/iggy"
+	"iggy-gateway/translate"
+)
+
+// @ID exportLines
+// @Summary Export a topic, a Message to a line
+// @Description It ends where the partitions ended when it began. A failure breaks the connection.
+// @Tags messages
+// @Produce application/x-ndjson
+// @Param cursor query string false "Go on from where an earlier read ended"
+// @Param start query string false "Begin at either end" Enums(oldest, newest)
+// @Param since query string false "Begin at an RFC 3339 time, or Unix microseconds"
+// @Param last query int false "Begin this many messages before each partition's end" format(int64) minimum(0)
+// @Param count query int false "The most messages to export; all by default" format(int32) minimum(1)
+// @Param format query string false "The form of payloads. Each falls back if a payload cannot take it" Enums(auto, json, text, base64)
+// @Success 200 {file} file "JSON Lines"
+// @Failure 409 {object} translate.Problem "Messages were deleted meanwhile"
+// @Router /streams/{stream}/topics/{topic}/messages/lines [get]
+func (a *API) exportLines(c *call) error {
+	query, err := translate.ParseReadQuery(&c.query, &a.Limits, consume.Oldest, "")
+	if err != nil {
+		return err
+	}
+	if err := c.stayOpen(); err != nil {
+		return err
+	}
+	tail, err := a.Consumer.Follow(c.ctx, c.client, c.topic(), query.Start, query.Cursor, func(int) error { return nil })
+	if err != nil {
+		return err
+	}
+	tail.StopAtEnds()
+	const writeSize = 1 << 20
+	into := &sink{call: c, limit: writeSize}
+	into.render = func(dst []byte, partition uint32, m *iggy.Message) []byte {
+		return append(translate.AppendMessage(dst, partition, m, query.Format, translate.InLine), '\n')
+	}
+	left := math.MaxInt
+	if _, limited := c.query.Text("count"); limited {
+		left = query.Count
+	}
+	c.Header().Set("Content-Type", translate.LinesMediaType)
+	// A failure after the first write breaks the connection, so that no part of an export can pass for all of it.
+	for done := false; !done; {
+		const patience = 10 * time.Second
+		result, err := tail.Read(c.ctx, min(left, a.Limits.Messages), 0, into)
+		if err == nil && result.Messages == 0 && !result.CaughtUp {
+			result, err = tail.Read(c.ctx, min(left, a.Limits.Messages), patience, into)
+		}
+		left -= result.Messages
+		switch done = result.CaughtUp || left == 0; {
+		case err != nil:
+			return err
+		case len(into.gaps) > 0:
+			return iggy.Errorf(iggy.Conflict, "Messages of partition %d were deleted before they could be exported (%s). Export again without a cursor.",
+				into.gaps[0].PartitionID, into.gaps[0].Reason)
+		case !done && result.Messages == 0:
+			return iggy.Errorf(iggy.BackendUnavailable, "Iggy is not serving the topic's messages at the moment. Retry shortly.")
+		}
+		if err := a.stillAllowed(c); err != nil {
+			return err
+		}
+		if err := into.push(); err != nil {
+			return iggy.Errorf(iggy.BodyTimeout, "The caller did not take the export.").Because(err)
+		}
+	}
+	if !c.Started() {
+		c.WriteHeader(http.StatusOK)
+	}
+	return nil
+}

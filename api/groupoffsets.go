@@ -1,0 +1,87 @@
+package api
+
+import (
+	"iggy-gateway/internal/consume"
+	"iggy-gateway/internal/iggy"
+	"iggy-gateway/translate"
+)
+
+// @ID listGroupOffsets
+// @Summary List a group's offsets and lag
+// @Description On dialect 0.0 it lists only the partitions that the caller's members own.
+// @Tags groups
+// @Success 200 {array} translate.ConsumerOffsetInfo
+// @Router /streams/{stream}/topics/{topic}/consumer-groups/{group}/offsets [get]
+func (a *API) listGroupOffsets(c *call, g *consume.Group) error {
+	return ok(c, translate.NewOffsets)(g.Offsets(c.ctx, nil))
+}
+
+// @ID getGroupOffset
+// @Summary Get a group's offset in a partition
+// @Tags groups
+// @Success 200 {object} translate.ConsumerOffsetInfo
+// @Failure 501 {object} translate.Problem "Dialect 0.0 tells only the owner"
+// @Router /streams/{stream}/topics/{topic}/consumer-groups/{group}/offsets/{partition} [get]
+func (a *API) getGroupOffset(c *call, g *consume.Group) error {
+	offsets, err := g.Offsets(c.ctx, &c.number)
+	if err != nil {
+		return err
+	}
+	return ok(c, translate.NewOffset)(&offsets[0], nil)
+}
+
+// @ID storeGroupOffset
+// @Summary Set a group's offset in a partition
+// @Tags groups
+// @Param request body translate.StoreOffsetRequest true "The request"
+// @Success 200 {object} translate.ConsumerOffsetInfo
+// @Failure 409 {object} translate.Problem "group_active: another member owns a partition"
+// @Router /streams/{stream}/topics/{topic}/consumer-groups/{group}/offsets/{partition} [put]
+func (a *API) storeGroupOffset(c *call, g *consume.Group) error {
+	request, err := decode[translate.StoreOffsetRequest](c)
+	if err != nil {
+		return err
+	}
+	progress, store, err := request.Progress()
+	if err != nil {
+		return err
+	}
+	if !store {
+		return a.getGroupOffset(c, g)
+	}
+	offset, err := g.SetOffset(c.ctx, c.number, progress)
+	return ok(c, translate.NewOffset)(&offset, err)
+}
+
+// @ID deleteGroupOffset
+// @Summary Forget a group's offset in a partition
+// @Tags groups
+// @Success 204 "Done"
+// @Failure 409 {object} translate.Problem "group_active: another member owns a partition"
+// @Failure 501 {object} translate.Problem "Dialect 0.0 cannot"
+// @Router /streams/{stream}/topics/{topic}/consumer-groups/{group}/offsets/{partition} [delete]
+func (a *API) deleteGroupOffset(c *call, g *consume.Group) error {
+	_, err := g.SetOffset(c.ctx, c.number, iggy.Progress{})
+	return c.done(err)
+}
+
+// @ID seekConsumerGroup
+// @Summary Move a group in every partition
+// @Description Leases that are out are lost.
+// @Tags groups
+// @Param request body translate.SeekRequest true "The request"
+// @Success 200 {array} translate.ConsumerOffsetInfo
+// @Failure 409 {object} translate.Problem "group_active: another member owns a partition"
+// @Failure 501 {object} translate.Problem "Dialect 0.0 cannot seek to the start"
+// @Router /streams/{stream}/topics/{topic}/consumer-groups/{group}/seek [post]
+func (a *API) seek(c *call, g *consume.Group) error {
+	request, err := decode[translate.SeekRequest](c)
+	if err != nil {
+		return err
+	}
+	start, err := request.Resolve()
+	if err != nil {
+		return err
+	}
+	return ok(c, translate.NewOffsets)(g.Seek(c.ctx, start))
+}

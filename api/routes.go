@@ -1,0 +1,123 @@
+package api
+
+import (
+	"net/http"
+	"slices"
+
+	"iggy-gateway/translate"
+)
+
+type route struct {
+	method, pattern string
+	handle          func(*call) error
+	// query lists the parameters that the route takes.
+	query []string
+	// action is what a scoped token needs here. With 0, none is let in.
+	action translate.Action
+	// public routes need no credentials, and ignore their query.
+	public bool
+	// events turns a passing failure into an event, since EventSource gives up at any status but 200.
+	events bool
+}
+
+const (
+	streamPath    = "/streams/{stream}"
+	topicPath     = streamPath + "/topics/{topic}"
+	partitionPath = topicPath + "/partitions/{partition}"
+	consumerPath  = topicPath + "/consumers/{consumer}"
+	groupPath     = topicPath + "/consumer-groups/{group}"
+	userPath      = "/users/{user}"
+
+	get   = http.MethodGet
+	post  = http.MethodPost
+	put   = http.MethodPut
+	patch = http.MethodPatch
+	del   = http.MethodDelete
+)
+
+func (a *API) routes() []route {
+	starts := []string{"start", "since", "last", "format"}
+	reads := slices.Concat(starts, []string{"count", "max_bytes", "wait"})
+	with := func(names []string, more ...string) []string { return slices.Concat(names, more) }
+	target := []string{"key", "partition_id"}
+	const read, send, work = translate.ActionRead, translate.ActionSend, translate.ActionConsume
+
+	return []route{
+		{method: get, pattern: "/", handle: a.getInfo, public: true},
+		{method: get, pattern: "/ping", handle: a.ping, public: true},
+		{method: get, pattern: "/healthz", handle: a.checkHealth, public: true},
+		{method: get, pattern: "/readyz", handle: a.checkReadiness, public: true},
+		{method: get, pattern: "/metrics", handle: a.getMetrics, public: true},
+		{method: get, pattern: "/openapi.json", handle: a.getOpenAPI, public: true},
+		{method: get, pattern: "/docs", handle: docsPage, public: true},
+		{method: get, pattern: "/docs/*", handle: docsPage, public: true},
+		{method: get, pattern: "/console", handle: consolePage, public: true},
+		{method: get, pattern: "/console/*", handle: consolePage, public: true},
+
+		{method: get, pattern: "/streams", handle: a.listStreams},
+		{method: post, pattern: "/streams", handle: a.createStream},
+		{method: get, pattern: streamPath, handle: a.getStream},
+		{method: patch, pattern: streamPath, handle: a.updateStream},
+		{method: del, pattern: streamPath, handle: a.deleteStream},
+		{method: post, pattern: streamPath + "/purge", handle: a.purgeStream},
+
+		{method: get, pattern: streamPath + "/topics", handle: a.listTopics},
+		{method: post, pattern: streamPath + "/topics", handle: a.createTopic},
+		{method: get, pattern: topicPath, handle: a.getTopic},
+		{method: patch, pattern: topicPath, handle: a.updateTopic},
+		{method: del, pattern: topicPath, handle: a.deleteTopic},
+		{method: post, pattern: topicPath + "/purge", handle: a.purgeTopic},
+		{method: put, pattern: topicPath + "/partitions", handle: a.resizeTopic},
+		{method: post, pattern: partitionPath + "/trim", handle: a.trimPartition},
+
+		{method: post, pattern: topicPath + "/messages", handle: a.sendMessages, action: send},
+		{method: post, pattern: topicPath + "/messages/raw", handle: a.sendRaw, action: send, query: with(target, "keep_headers")},
+		{method: post, pattern: topicPath + "/messages/lines", handle: a.uploadLines, action: send, query: with(target, "envelope", "from_line")},
+		{method: get, pattern: topicPath + "/messages/lines", handle: a.exportLines, action: read, query: with(starts, "cursor", "count")},
+		{method: get, pattern: partitionPath + "/messages", handle: a.readPartition, action: read, query: with(reads, "offset")},
+		{method: get, pattern: topicPath + "/messages", handle: a.readTopic, action: read, query: with(reads, "cursor")},
+		{method: get, pattern: topicPath + "/events", handle: a.streamEvents, action: read, query: with(reads, "cursor"), events: true},
+
+		{method: post, pattern: consumerPath + "/poll", handle: a.poll},
+		{method: get, pattern: consumerPath + "/offsets", handle: a.listConsumerOffsets},
+		{method: get, pattern: consumerPath + "/offsets/{partition}", handle: a.getConsumerOffset},
+		{method: put, pattern: consumerPath + "/offsets/{partition}", handle: a.storeConsumerOffset},
+		{method: del, pattern: consumerPath + "/offsets/{partition}", handle: a.deleteConsumerOffset},
+
+		{method: get, pattern: topicPath + "/consumer-groups", handle: a.listGroups},
+		{method: post, pattern: topicPath + "/consumer-groups", handle: a.createGroup},
+		{method: get, pattern: groupPath, handle: a.getGroup},
+		{method: del, pattern: groupPath, handle: a.atOwner(a.deleteGroup)},
+		{method: post, pattern: groupPath + "/members", handle: a.atOwner(a.joinGroup)},
+		{method: get, pattern: groupPath + "/members/{member}", handle: a.atOwner(a.getMember)},
+		{method: del, pattern: groupPath + "/members/{member}", handle: a.atOwner(a.leaveGroup)},
+		{method: post, pattern: groupPath + "/receive", handle: a.atOwner(a.receive), action: work},
+		{method: post, pattern: groupPath + "/ack", handle: a.atOwner(a.ack), action: work},
+		{method: post, pattern: groupPath + "/release", handle: a.atOwner(a.release), action: work},
+		{method: post, pattern: groupPath + "/extend", handle: a.atOwner(a.extend), action: work},
+		{method: get, pattern: groupPath + "/offsets", handle: a.atOwner(a.listGroupOffsets)},
+		{method: get, pattern: groupPath + "/offsets/{partition}", handle: a.atOwner(a.getGroupOffset)},
+		{method: put, pattern: groupPath + "/offsets/{partition}", handle: a.atOwner(a.storeGroupOffset)},
+		{method: del, pattern: groupPath + "/offsets/{partition}", handle: a.atOwner(a.deleteGroupOffset)},
+		{method: post, pattern: groupPath + "/seek", handle: a.atOwner(a.seek)},
+
+		{method: get, pattern: "/users", handle: a.listUsers},
+		{method: post, pattern: "/users", handle: a.createUser},
+		{method: get, pattern: userPath, handle: a.getUser},
+		{method: patch, pattern: userPath, handle: a.updateUser},
+		{method: del, pattern: userPath, handle: a.deleteUser},
+		{method: put, pattern: userPath + "/password", handle: a.changePassword},
+		{method: put, pattern: userPath + "/permissions", handle: a.setPermissions},
+		{method: get, pattern: "/me", handle: a.getMe},
+
+		{method: get, pattern: "/personal-access-tokens", handle: a.listAccessTokens},
+		{method: post, pattern: "/personal-access-tokens", handle: a.createAccessToken},
+		{method: del, pattern: "/personal-access-tokens/{name}", handle: a.deleteAccessToken},
+		{method: post, pattern: "/tokens", handle: a.createToken},
+
+		{method: get, pattern: "/stats", handle: a.getStats},
+		{method: get, pattern: "/clients", handle: a.listClients},
+		{method: get, pattern: "/clients/{id}", handle: a.getClient},
+		{method: get, pattern: "/cluster", handle: a.getCluster},
+	}
+}

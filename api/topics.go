@@ -1,0 +1,137 @@
+package api
+
+import (
+	"iggy-gateway/translate"
+)
+
+// @ID listTopics
+// @Summary List a stream's topics
+// @Tags topics
+// @Success 200 {array} translate.Topic
+// @Router /streams/{stream}/topics [get]
+func (a *API) listTopics(c *call) error {
+	return ok(c, translate.NewTopics)(c.client.Topics(c.ctx, c.stream()))
+}
+
+// @ID createTopic
+// @Summary Create a topic
+// @Tags topics
+// @Param request body translate.CreateTopicRequest true "The request"
+// @Success 201 {object} translate.TopicDetails
+// @Failure 409 {object} translate.Problem "The name is taken"
+// @Failure 501 {object} translate.Problem "This server lacks a setting"
+// @Router /streams/{stream}/topics [post]
+func (a *API) createTopic(c *call) error {
+	request, err := decode[translate.CreateTopicRequest](c)
+	if err != nil {
+		return err
+	}
+	if err := translate.CheckNewName("name", request.Name); err != nil {
+		return err
+	}
+	settings, err := request.Settings(request.Name)
+	if err != nil {
+		return err
+	}
+	partitions := uint32(1)
+	if request.PartitionsCount != nil {
+		partitions = *request.PartitionsCount
+	}
+	topic, err := c.client.CreateTopic(c.ctx, c.stream(), request.ID, partitions, settings)
+	if err != nil {
+		return err
+	}
+	return created(c, translate.Segment(topic.Name), translate.NewTopicDetails(topic))
+}
+
+// @ID getTopic
+// @Summary Get a topic and its partitions
+// @Tags topics
+// @Success 200 {object} translate.TopicDetails
+// @Router /streams/{stream}/topics/{topic} [get]
+func (a *API) getTopic(c *call) error {
+	return ok(c, translate.NewTopicDetails)(c.client.Topic(c.ctx, c.topic()))
+}
+
+// @ID updateTopic
+// @Summary Change a topic's name or settings
+// @Tags topics
+// @Param request body translate.UpdateTopicRequest true "The request"
+// @Success 200 {object} translate.TopicDetails
+// @Failure 409 {object} translate.Problem "The name is taken"
+// @Failure 501 {object} translate.Problem "This server lacks a setting"
+// @Router /streams/{stream}/topics/{topic} [patch]
+func (a *API) updateTopic(c *call) error {
+	request, err := decode[translate.UpdateTopicRequest](c)
+	if err != nil {
+		return err
+	}
+	topic, err := c.client.Topic(c.ctx, c.topic())
+	if err != nil {
+		return err
+	}
+	name, err := translate.Rename("name", request.Name, topic.Name)
+	if err != nil {
+		return err
+	}
+	settings, err := request.Settings(name)
+	if err != nil {
+		return err
+	}
+	return ok(c, translate.NewTopicDetails)(c.client.UpdateTopic(c.ctx, c.topic(), request.PartitionsCount, settings))
+}
+
+// @ID deleteTopic
+// @Summary Delete a topic and all that it holds
+// @Tags topics
+// @Success 204 "Done"
+// @Router /streams/{stream}/topics/{topic} [delete]
+func (a *API) deleteTopic(c *call) error {
+	return c.done(c.client.DeleteTopic(c.ctx, c.topic()))
+}
+
+// @ID purgeTopic
+// @Summary Delete a topic's messages and offsets
+// @Description Answers once they are gone. Offsets start again at 0.
+// @Tags topics
+// @Success 204 "Done"
+// @Failure 501 {object} translate.Problem "Dialects 0.0 and 0.10 cannot purge"
+// @Router /streams/{stream}/topics/{topic}/purge [post]
+func (a *API) purgeTopic(c *call) error {
+	if err := c.noOptions(); err != nil {
+		return err
+	}
+	return c.done(c.client.PurgeTopic(c.ctx, c.topic()))
+}
+
+// @ID resizeTopic
+// @Summary Set the number of partitions
+// @Description Keys map to other partitions afterwards.
+// @Tags topics
+// @Param request body translate.ResizeRequest true "The request"
+// @Success 200 {object} translate.TopicDetails
+// @Failure 409 {object} translate.Problem "Shrinking needs delete_data"
+// @Router /streams/{stream}/topics/{topic}/partitions [put]
+func (a *API) resizeTopic(c *call) error {
+	request, err := decode[translate.ResizeRequest](c)
+	if err != nil {
+		return err
+	}
+	return ok(c, translate.NewTopicDetails)(c.client.Resize(c.ctx, c.topic(), *request.PartitionsCount, request.DeleteData))
+}
+
+// @ID trimPartition
+// @Summary Delete a partition's oldest segments
+// @Description Iggy deletes them shortly afterwards, and none that a stored offset has yet to pass.
+// @Tags topics
+// @Param request body translate.TrimRequest true "The request"
+// @Success 204 "Done"
+// @Failure 501 {object} translate.Problem "Dialect 0.0 cannot trim"
+// @Router /streams/{stream}/topics/{topic}/partitions/{partition}/trim [post]
+func (a *API) trimPartition(c *call) error {
+	request, err := decode[translate.TrimRequest](c)
+	if err != nil {
+		return err
+	}
+	return c.done(c.client.Trim(c.ctx, c.topic(), c.number, *request.KeepSegments))
+}

@@ -1,0 +1,130 @@
+package api
+
+import (
+	"cmp"
+
+	"iggy-gateway/internal/iggy"
+	"iggy-gateway/translate"
+)
+
+// @ID listUsers
+// @Summary List users
+// @Tags users
+// @Success 200 {array} translate.User
+// @Router /users [get]
+func (a *API) listUsers(c *call) error {
+	return ok(c, translate.NewUsers)(c.client.Users(c.ctx))
+}
+
+// @ID createUser
+// @Summary Create a user
+// @Tags users
+// @Param request body translate.CreateUserRequest true "The request"
+// @Success 201 {object} translate.UserDetails
+// @Failure 409 {object} translate.Problem "The name is taken"
+// @Router /users [post]
+func (a *API) createUser(c *call) error {
+	request, err := decode[translate.CreateUserRequest](c)
+	if err != nil {
+		return err
+	}
+	if err := translate.CheckNewName("username", request.Username); err != nil {
+		return err
+	}
+	user, err := c.client.CreateUser(c.ctx, iggy.User{
+		Name: request.Username, Status: cmp.Or(translate.ParseStatus(request.Status), iggy.Active), Permissions: request.Permissions.Grants(),
+	}, request.Password)
+	if err != nil {
+		return err
+	}
+	return created(c, translate.Segment(user.Name), translate.NewUserDetails(user))
+}
+
+// @ID getUser
+// @Summary Get a user and its permissions
+// @Tags users
+// @Success 200 {object} translate.UserDetails
+// @Router /users/{user} [get]
+func (a *API) getUser(c *call) error {
+	return ok(c, translate.NewUserDetails)(c.client.GetUser(c.ctx, c.subject))
+}
+
+// @ID getMe
+// @Summary Get the calling user
+// @Tags users
+// @Success 200 {object} translate.UserDetails
+// @Router /me [get]
+func (a *API) getMe(c *call) error {
+	return ok(c, translate.NewUserDetails)(c.client.GetUser(c.ctx, iggy.Number(c.client.UserID())))
+}
+
+// @ID updateUser
+// @Summary Rename, activate or deactivate a user
+// @Tags users
+// @Param request body translate.UpdateUserRequest true "The request"
+// @Success 200 {object} translate.UserDetails
+// @Failure 409 {object} translate.Problem "The name is taken"
+// @Router /users/{user} [patch]
+func (a *API) updateUser(c *call) error {
+	request, err := decode[translate.UpdateUserRequest](c)
+	if err != nil {
+		return err
+	}
+	user, err := c.client.GetUser(c.ctx, c.subject)
+	if err != nil {
+		return err
+	}
+	if request.Permissions != nil && !request.Permissions.Same(user.Permissions) {
+		return iggy.Invalid(iggy.InvalidField, "permissions", "are changed with PUT on the user's /permissions")
+	}
+	name, err := translate.Rename("username", request.Username, user.Name)
+	status := translate.ParseStatus(request.Status)
+	if status == user.Status {
+		status = 0
+	}
+	if err == nil && (name != "" || status != 0) {
+		err = c.client.UpdateUser(c.ctx, iggy.Number(user.ID), name, status)
+	}
+	// It is not read again, since the caller may just have ended its own login.
+	user.Name, user.Status = cmp.Or(name, user.Name), cmp.Or(status, user.Status)
+	return ok(c, translate.NewUserDetails)(user, err)
+}
+
+// @ID deleteUser
+// @Summary Delete a user
+// @Tags users
+// @Success 204 "Done"
+// @Failure 409 {object} translate.Problem "The root user cannot be deleted"
+// @Router /users/{user} [delete]
+func (a *API) deleteUser(c *call) error {
+	return c.done(c.client.DeleteUser(c.ctx, c.subject))
+}
+
+// @ID changePassword
+// @Summary Change a user's password
+// @Tags users
+// @Param request body translate.ChangePasswordRequest true "The request"
+// @Success 204 "Done"
+// @Router /users/{user}/password [put]
+func (a *API) changePassword(c *call) error {
+	request, err := decode[translate.ChangePasswordRequest](c)
+	if err != nil {
+		return err
+	}
+	return c.done(c.client.ChangePassword(c.ctx, c.subject, request.CurrentPassword, request.NewPassword))
+}
+
+// @ID setPermissions
+// @Summary Replace a user's permissions
+// @Tags users
+// @Param request body translate.Permissions true "The request"
+// @Success 204 "Done"
+// @Failure 409 {object} translate.Problem "The root user's permissions cannot be changed"
+// @Router /users/{user}/permissions [put]
+func (a *API) setPermissions(c *call) error {
+	request, err := decode[translate.Permissions](c)
+	if err != nil {
+		return err
+	}
+	return c.done(c.client.SetPermissions(c.ctx, c.subject, request.Grants()))
+}

@@ -1,0 +1,113 @@
+package api
+
+import (
+	"net/http"
+	"time"
+
+	"iggy-gateway/internal/consume"
+	"iggy-gateway/translate"
+)
+
+// @ID receiveMessages
+// @Summary Lease a group's next batch
+// @Description The batch is from one partition, which nobody else gets until it is acked, released or its lease runs out.
+// @Description Delivery is at least once. count defaults to 10.
+// @Tags groups
+// @Param request body translate.ReceiveRequest false "The request"
+// @Success 200 {object} translate.Delivery
+// @Router /streams/{stream}/topics/{topic}/consumer-groups/{group}/receive [post]
+func (a *API) receive(c *call, g *consume.Group) error {
+	request, err := decode[translate.ReceiveRequest](c)
+	if err != nil {
+		return err
+	}
+	read, lease, err := request.Resolve(&a.Limits)
+	if err != nil {
+		return err
+	}
+	const trailer = polledTrailer + 320 // and the receipt with its fields
+	into, err := c.newSink(read, trailer)
+	if err != nil {
+		return err
+	}
+	delivery, err := g.Receive(c.ctx, consume.Receive{Member: request.Member, Lease: lease, Read: into.read(read)})
+	if err != nil {
+		return err
+	}
+	if !finish(into, translate.NewDeliveryInfo(&delivery, a.Receipts)) && delivery.Count > 0 {
+		a.Consumer.Abandon(&delivery.Receipt)
+	}
+	return nil
+}
+
+// @ID ackMessages
+// @Summary Finish a batch
+// @Description Answers once Iggy has stored the offset. Repeating it is harmless.
+// @Tags groups
+// @Param request body translate.AckRequest true "The request"
+// @Success 200 {object} translate.ConsumerOffsetInfo
+// @Failure 409 {object} translate.Problem "lease_lost, or wrong_replica; nothing was stored"
+// @Router /streams/{stream}/topics/{topic}/consumer-groups/{group}/ack [post]
+func (a *API) ack(c *call, g *consume.Group) error {
+	request, err := decode[translate.AckRequest](c)
+	if err != nil {
+		return err
+	}
+	receipt, err := a.Receipts.Decode(request.Receipt)
+	if err != nil {
+		return err
+	}
+	offset, err := g.Ack(c.ctx, receipt, request.ThroughOffset)
+	return ok(c, translate.NewOffset)(&offset, err)
+}
+
+// @ID releaseMessages
+// @Summary Give a batch back
+// @Tags groups
+// @Param request body translate.ReleaseRequest true "The request"
+// @Success 200 {object} translate.ConsumerOffsetInfo
+// @Failure 409 {object} translate.Problem "lease_lost, or wrong_replica; nothing was stored"
+// @Router /streams/{stream}/topics/{topic}/consumer-groups/{group}/release [post]
+func (a *API) release(c *call, g *consume.Group) error {
+	request, err := decode[translate.ReleaseRequest](c)
+	if err != nil {
+		return err
+	}
+	delay, err := request.Resolve(&a.Limits)
+	if err != nil {
+		return err
+	}
+	receipt, err := a.Receipts.Decode(request.Receipt)
+	if err != nil {
+		return err
+	}
+	offset, err := g.Release(c.ctx, receipt, request.ThroughOffset, delay)
+	return ok(c, translate.NewOffset)(&offset, err)
+}
+
+// @ID extendLease
+// @Summary Keep a batch for longer
+// @Tags groups
+// @Param request body translate.ExtendRequest true "The request"
+// @Success 200 {object} translate.Lease
+// @Failure 409 {object} translate.Problem "lease_lost, or wrong_replica; nothing was stored"
+// @Router /streams/{stream}/topics/{topic}/consumer-groups/{group}/extend [post]
+func (a *API) extend(c *call, g *consume.Group) error {
+	request, err := decode[translate.ExtendRequest](c)
+	if err != nil {
+		return err
+	}
+	lease, err := request.Resolve(&a.Limits)
+	if err != nil {
+		return err
+	}
+	receipt, err := a.Receipts.Decode(request.Receipt)
+	if err != nil {
+		return err
+	}
+	until := time.Now().Add(lease)
+	if err := g.Extend(c.ctx, receipt, until); err != nil {
+		return err
+	}
+	return reply(c, http.StatusOK, translate.Lease{LeaseExpiresAt: until.UnixMicro()})
+}

@@ -1,0 +1,250 @@
+// Package app wires the gateway together, and starts and stops it. Tests run the same wiring as the command.
+package app
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"runtime/debug"
+	"slices"
+	"time"
+
+	"github.com/go-chi/chi/v5"
+
+	"iggy-gateway/api"
+	"iggy-gateway/internal/backend"
+	"iggy-gateway/internal/buffer"
+	"iggy-gateway/internal/consume"
+	"iggy-gateway/internal/iggy"
+	"iggy-gateway/internal/peers"
+	"iggy-gateway/internal/produce"
+	"iggy-gateway/internal/sandbox"
+	"iggy-gateway/internal/seal"
+	"iggy-gateway/internal/telemetry"
+	"iggy-gateway/middleware"
+	"iggy-gateway/translate"
+)
+
+// version can be set with -ldflags "-X iggy-gateway/cmd/gateway/app.version=…".
+var version string
+
+// Version returns the gateway's version.
+func Version() string {
+	if info, ok := debug.ReadBuildInfo(); version == "" && ok && info.Main.Version != "(devel)" {
+		return cmp.Or(info.Main.Version, "dev")
+	}
+	return cmp.Or(version, "dev")
+}
+
+// Gateway is a running gateway.
+type Gateway struct {
+	// Address is the one that it listens on.
+	Address string
+	// Routes lets a test compare the routes with the OpenAPI document.
+	Routes chi.Routes
+	// Failed receives an error if the listener stops by itself.
+	Failed chan error
+
+	cfg     *Config
+	logger  *slog.Logger
+	logs    *logWriter
+	api     *api.API
+	server  *http.Server
+	sandbox *sandbox.Server
+}
+
+// Start returns once the gateway listens. It does not need Iggy to be up.
+func Start(cfg *Config, logs io.Writer) (_ *Gateway, err error) {
+	g := &Gateway{cfg: cfg, Failed: make(chan error, 1)}
+	g.logger, g.logs = newLogger(cfg, logs)
+	defer g.logs.Flush()
+
+	var serving, toBackend, toPeers *tls.Config
+	var servingErr, backendErr, peersErr error
+	if cfg.TLSCert != "" {
+		serving, servingErr = serverTLS(cfg.TLSCert, cfg.TLSKey)
+		toPeers, peersErr = clientTLS("--peer-ca", cfg.PeerCA, cfg.PeerServerName)
+	}
+	if cfg.backendTLS() {
+		toBackend, backendErr = clientTLS("--backend-ca", cfg.BackendCA, cfg.BackendServerName)
+	}
+	if err := errors.Join(servingErr, backendErr, peersErr); err != nil {
+		return nil, err
+	}
+	listener, err := net.Listen("tcp", cfg.Listen)
+	if err != nil {
+		return nil, fmt.Errorf("%w; choose another address with --listen", err)
+	}
+	g.Address = listener.Addr().String()
+	if err := g.wire(toBackend, toPeers); err != nil {
+		return nil, errors.Join(err, listener.Close())
+	}
+
+	router := g.api.Router()
+	g.Routes = router
+	g.server = &http.Server{
+		Handler:           middleware.Observe(g.logger, g.api.Telemetry, cfg.BodyTimeout)(middleware.CORS(cfg.CORSOrigin)(router)),
+		TLSConfig:         serving,
+		ReadHeaderTimeout: cfg.HeaderTimeout,
+		ReadTimeout:       cfg.BodyTimeout,
+		IdleTimeout:       2 * time.Minute, // longer than a load balancer's, which should be the one to close
+		MaxHeaderBytes:    64 << 10,
+		ErrorLog:          slog.NewLogLogger(g.logger.Handler(), slog.LevelDebug),
+	}
+	listener = middleware.LimitListener(listener, cfg.MaxConnections, func() {
+		g.server.SetKeepAlivesEnabled(false) // which closes the idle ones
+		g.server.SetKeepAlivesEnabled(true)
+	})
+	scheme, serve := "http", g.server.Serve
+	if serving != nil {
+		scheme, serve = "https", func(l net.Listener) error { return g.server.ServeTLS(l, "", "") }
+	}
+	go func() {
+		if err := serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			g.Failed <- err
+		}
+	}()
+	g.logger.Info("listening", "url", scheme+"://"+g.Address, "console", scheme+"://"+g.Address+"/console", "version", Version())
+	g.warnOfSecrets()
+	go func() { _, _ = g.api.Backend.Check(context.Background()) }() // which logs what it finds
+	return g, nil
+}
+
+// Logger returns the logger that the flags describe.
+func (g *Gateway) Logger() *slog.Logger { return g.logger }
+
+func (g *Gateway) warnOfSecrets() {
+	const shortest = 16
+	switch {
+	case len(g.cfg.Secret) == 0 && !g.cfg.Sandbox:
+		g.logger.Warn("no --secret is set, so scoped tokens and receipts stop working when this gateway restarts")
+	case slices.ContainsFunc(g.cfg.Secret, func(s string) bool { return len(s) < shortest }):
+		g.logger.Warn("a --secret is short enough to guess, and scoped tokens hold credentials; use 32 random characters")
+	}
+}
+
+func (g *Gateway) wire(toBackend, toPeers *tls.Config) error {
+	cfg, addresses := g.cfg, g.cfg.Backend
+	sealer, err := seal.New(cfg.Secret)
+	if err != nil {
+		return err
+	}
+	t, err := telemetry.New(context.Background(), Version())
+	if err != nil {
+		return err
+	}
+	if cfg.Sandbox {
+		if g.sandbox, err = StartSandbox("127.0.0.1:0", cfg.Dialect, g.logger); err != nil {
+			return err
+		}
+		addresses = g.sandbox.Addresses()
+	}
+	// Peers are one gateway to their groups: they share members' seats and honour each other's receipts.
+	var replica string
+	if len(cfg.Peers) == 0 {
+		host, _ := os.Hostname() // without one, the address alone has to do
+		replica = cmp.Or(cfg.ReplicaID, host+" "+g.Address)
+	}
+
+	const memoryPatience = 2 * time.Second
+	a := &api.API{
+		Version: Version(), BodyTimeout: cfg.BodyTimeout, Traceparents: cfg.Traceparent,
+		Limits: translate.Limits{
+			BodyBytes: int(cfg.MaxBody), Nesting: cfg.MaxNesting, Messages: cfg.MaxMessages,
+			ReadBytes: int(cfg.MaxReadBytes), Wait: cfg.MaxWait, Lease: cfg.MaxLease,
+		},
+		Backend: backend.New(backend.Config{
+			Addresses: addresses, Dialect: cfg.Dialect, TLS: toBackend, Timeout: cfg.BackendTimeout, Recheck: cfg.Recheck,
+			PoolSize: cfg.PoolSize, MaxConnections: cfg.MaxBackendConnections, MaxCredentials: cfg.MaxCredentials,
+			GatewayVersion: Version(), Logger: g.logger, OnCommand: t.RecordCommand,
+		}),
+		Consumer: consume.New(consume.Config{
+			SeatOwner: replica, MemberIdle: cfg.MemberIdle, MaxMembers: cfg.MaxMembers,
+			OnLease: func(event consume.LeaseEvent) { t.RecordLease(string(event)) },
+		}),
+		Replies:   produce.NewReplies(cfg.IdempotencyTTL, int(cfg.IdempotencyMemory)),
+		Sealer:    sealer,
+		Receipts:  &translate.Receipts{Sealer: sealer, Issuer: iggy.Hash(replica)},
+		Memory:    buffer.NewBudget(int(cfg.MaxMemory), memoryPatience),
+		Streams:   middleware.NewStreams(cfg.MaxStreams),
+		Rate:      middleware.NewRateLimit(cfg.RateLimit),
+		Telemetry: t,
+	}
+	a.Producer = produce.New(produce.Hooks{
+		Merged: t.TraceMerged,
+		Sent: func(topic iggy.TopicRef, requests int, messages []iggy.Message, err error) {
+			if err == nil {
+				a.Consumer.Notify(topic)
+				t.RecordSend(requests, messages)
+			}
+		},
+	})
+	if len(cfg.Peers) > 0 {
+		a.Peers = peers.New(peers.Config{
+			Addresses: cfg.Peers, Sealer: sealer, TLS: toPeers, Timeout: cfg.MaxWait + 3*cfg.BackendTimeout, Logger: g.logger,
+		})
+	}
+	g.api = a
+	return errors.Join(
+		t.Gauge("iggy_gateway.backend.connections", "{connection}", "Connections to Iggy.", func() int { return a.Backend.Usage().Connections }),
+		t.Gauge("iggy_gateway.backend.credentials", "{credential}", "Credentials with a pool.", func() int { return a.Backend.Usage().Credentials }),
+		t.Gauge("iggy_gateway.backend.in_flight", "{command}", "Commands that await Iggy's reply.", func() int { return a.Backend.Usage().InFlight }),
+		t.Gauge("iggy_gateway.members", "{member}", "Group members.", func() int { return a.Consumer.Usage().Members }),
+		t.Gauge("iggy_gateway.leases", "{lease}", "Leases that are out.", func() int { return a.Consumer.Usage().Leases }),
+		t.Gauge("iggy_gateway.watches", "{topic}", "Topics that are being watched.", func() int { return a.Consumer.Usage().Watches }),
+		t.Gauge("iggy_gateway.waiters", "{request}", "Requests that wait for a message.", func() int { return a.Consumer.Usage().Waiters }),
+		t.Gauge("iggy_gateway.open_streams", "{request}", "Event streams, waits, uploads and exports.", a.Streams.Count),
+		t.Gauge("iggy_gateway.memory.reserved", "By", "Memory reserved for bodies and replies.", a.Memory.Used),
+	)
+}
+
+// Stop shuts the gateway down in an order that loses nothing: it fails /readyz, ends waits and streams,
+// takes acks for up to --drain, finishes the requests that are running, leaves its groups and logs out.
+// When ctx ends it stops waiting for callers.
+func (g *Gateway) Stop(ctx context.Context) {
+	defer g.logs.Flush()
+	g.logger.Info("shutting down")
+	draining, cancel := context.WithTimeout(ctx, g.cfg.Drain)
+	defer cancel()
+	g.api.Consumer.Drain(draining)
+
+	finishing, cancel := context.WithTimeout(ctx, g.cfg.BackendTimeout)
+	defer cancel()
+	if err := g.server.Shutdown(finishing); err != nil {
+		g.logger.Warn("closing connections whose requests have not finished", "error", errors.Join(err, g.server.Close()))
+	}
+	if g.api.Peers != nil {
+		g.api.Peers.Close()
+	}
+	g.api.Consumer.Close()
+	g.api.Backend.Close()
+	if g.sandbox != nil {
+		g.sandbox.Close()
+	}
+	const exportPatience = 5 * time.Second
+	exporting, cancel := context.WithTimeout(ctx, exportPatience)
+	defer cancel()
+	if err := g.api.Telemetry.Shutdown(exporting); err != nil {
+		g.logger.Warn("could not send the last telemetry", "error", err)
+	}
+	g.logger.Info("stopped")
+}
+
+// StartSandbox starts an in-memory server. An empty model is 0.9.
+func StartSandbox(address, model string, logger *slog.Logger) (*sandbox.Server, error) {
+	model = cmp.Or(model, "0.9")
+	server, err := sandbox.Start(sandbox.Config{Model: model, Addresses: []string{address}, OnViolation: func(violation string) {
+		logger.Error("a real server would not have survived a request", "violation", violation)
+	}})
+	if err == nil {
+		logger.Warn("the sandbox keeps its data in memory only; log in as iggy with password iggy", "address", server.Addresses()[0], "dialect", model)
+	}
+	return server, err
+}

@@ -1,0 +1,124 @@
+// Command gateway serves Apache Iggy's binary protocol as JSON over HTTP.
+package main
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"syscall"
+	"time"
+
+	"github.com/alecthomas/kong"
+	"go.opentelemetry.io/otel"
+
+	"iggy-gateway/cmd/gateway/app"
+)
+
+type commands struct {
+	Serve   serveCommand     `cmd:"" default:"withargs" help:"Run the gateway. This is the default."`
+	Sandbox sandboxCommand   `cmd:"" help:"Run the in-memory server alone."`
+	Health  healthCommand    `cmd:"" help:"Exit with 0 if the gateway on this machine is alive, for images that have no curl."`
+	Version kong.VersionFlag `env:"-" help:"Print the version."`
+}
+
+func main() {
+	args := os.Args[1:]
+	if len(args) == 1 && (args[0] == "--help" || args[0] == "-h") { // the default command's flags are what people look for
+		args = []string{"serve", "--help"}
+	}
+	parser := kong.Must(&commands{}, kong.Name("gateway"), kong.DefaultEnvars("IGGY_GATEWAY"), kong.Vars{"version": app.Version()})
+	command, err := parser.Parse(args)
+	parser.FatalIfErrorf(err)
+	parser.FatalIfErrorf(command.Run())
+}
+
+func untilSignal() (context.Context, context.CancelFunc) {
+	return signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+}
+
+type serveCommand struct{ app.Config }
+
+func (*serveCommand) Help() string {
+	return `JSON over HTTP for Apache Iggy. The other commands are "gateway sandbox" and "gateway health".`
+}
+
+func (s *serveCommand) Run() error {
+	tuneCollector(int64(s.MaxMemory + s.IdempotencyMemory))
+	signalled, stop := untilSignal()
+	defer stop()
+	gateway, err := app.Start(&s.Config, os.Stderr)
+	if err != nil {
+		return err
+	}
+	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) { gateway.Logger().Warn("telemetry failed", "error", err) }))
+	select {
+	case <-signalled.Done():
+	case err = <-gateway.Failed:
+	}
+	impatient, stop := untilSignal() // a second signal cuts the drain short
+	defer stop()
+	gateway.Stop(impatient)
+	return err
+}
+
+// tuneCollector suits the garbage collector to a small heap that turns over quickly, unless the operator has.
+func tuneCollector(budget int64) {
+	if os.Getenv("GOMEMLIMIT") == "" {
+		const rest = 96 << 20 // connections, stacks and tables
+		debug.SetMemoryLimit(budget + rest)
+	}
+}
+
+type sandboxCommand struct {
+	Listen  string `default:"127.0.0.1:8090" env:"IGGY_GATEWAY_SANDBOX_LISTEN"  help:"Address to serve Iggy's protocol on."`
+	Dialect string `default:"0.9"            env:"IGGY_GATEWAY_SANDBOX_DIALECT" help:"0.10, 0.9, 0.8 or 0.0, or one of the variants 0.9.0, 0.7 and 0.0.33."`
+}
+
+func (s *sandboxCommand) Run() error {
+	signalled, stop := untilSignal()
+	defer stop()
+	server, err := app.StartSandbox(s.Listen, s.Dialect, slog.New(slog.NewJSONHandler(os.Stderr, nil)))
+	if err != nil {
+		return err
+	}
+	<-signalled.Done()
+	server.Close()
+	return nil
+}
+
+type healthCommand struct {
+	Listen  string `default:"127.0.0.1:8080" help:"The gateway's address."`
+	TLSCert string `help:"Set if the gateway serves HTTPS." name:"tls-cert"`
+}
+
+func (h *healthCommand) Run() error {
+	host, port, err := net.SplitHostPort(h.Listen)
+	if err != nil {
+		return err
+	}
+	if host == "" || net.ParseIP(host).IsUnspecified() {
+		host = "localhost"
+	}
+	scheme := "http://"
+	if h.TLSCert != "" {
+		scheme = "https://"
+	}
+	client := http.Client{Timeout: 3 * time.Second, Transport: &http.Transport{
+		TLSClientConfig: &tls.Config{InsecureSkipVerify: true}, //nolint:gosec // It sends nothing, and the certificate names another host.
+	}}
+	reply, err := client.Get(scheme + net.JoinHostPort(host, port) + "/healthz")
+	if err != nil {
+		return err
+	}
+	defer reply.Body.Close()
+	if reply.StatusCode != http.StatusOK {
+		return fmt.Errorf("/healthz answered %s", reply.Status)
+	}
+	return nil
+}

@@ -1,0 +1,149 @@
+package main
+
+import (
+	"fmt"
+	"maps"
+	"net/http"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/getkin/kin-openapi/openapi3"
+)
+
+// refine adds what is the same for every route, and what Swagger 2.0 cannot say.
+func refine(doc *openapi3.T) error {
+	doc.Servers = openapi3.Servers{{URL: "/"}}
+	doc.Components.SecuritySchemes = openapi3.SecuritySchemes{
+		"basic":  {Value: &openapi3.SecurityScheme{Type: "http", Scheme: "basic", Description: "An Iggy username and password."}},
+		"bearer": {Value: &openapi3.SecurityScheme{Type: "http", Scheme: "bearer", Description: "A personal access token, or a scoped token."}},
+	}
+	doc.Security = openapi3.SecurityRequirements{{"basic": {}}, {"bearer": {}}}
+	doc.Components.Responses = openapi3.ResponseBodies{}
+	for status, meaning := range problems {
+		doc.Components.Responses[problemName(status)] = &openapi3.ResponseRef{Value: problemResponse(meaning)}
+	}
+	for path, item := range doc.Paths.Map() {
+		for _, operation := range item.Operations() {
+			refineOperation(path, operation)
+		}
+	}
+	for name, schema := range doc.Components.Schemas {
+		if err := refineSchema(name, schema.Value); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+var problems = map[int]string{
+	http.StatusBadRequest:            "The request cannot be read",
+	http.StatusUnauthorized:          "The credentials are missing or wrong",
+	http.StatusForbidden:             "A right is missing, or the token's scope or the page's origin does not allow it",
+	http.StatusNotFound:              "Something that the path names does not exist",
+	http.StatusRequestEntityTooLarge: "The request is past a limit",
+	http.StatusUnsupportedMediaType:  "The body's encoding or type cannot be read",
+	http.StatusUnprocessableEntity:   "The request can be read but is invalid",
+	http.StatusTooManyRequests:       "The caller is past a limit",
+	http.StatusBadGateway:            "Iggy misbehaved, or only part was stored: something may have been written",
+	http.StatusServiceUnavailable:    "Nothing was written, and it is safe to retry",
+	http.StatusGatewayTimeout:        "Iggy went silent: something may have been written",
+}
+
+func problemName(status int) string { return strings.ReplaceAll(http.StatusText(status), " ", "") }
+
+func problemResponse(meaning string) *openapi3.Response {
+	problem := openapi3.NewSchemaRef("#/components/schemas/Problem", nil)
+	return openapi3.NewResponse().WithDescription(meaning).WithContent(openapi3.NewContentWithSchemaRef(problem, []string{"application/problem+json"}))
+}
+
+var (
+	placeholder    = regexp.MustCompile(`\{(\w+)\}`)
+	pathParameters = map[string]struct{ description, example string }{
+		"stream":    {"The stream's id or name", "shop"},
+		"topic":     {"The topic's id or name", "orders"},
+		"group":     {"The consumer group's id or name", "billing"},
+		"consumer":  {"Any number or name", "reporter"},
+		"user":      {"The user's id or name", "billing"},
+		"member":    {"The member, as joining returned it", "k3vq7d2mxw5hn4tbz6rcy2fjla"},
+		"name":      {"The token's name", "deploy"},
+		"partition": {"The partition's id", ""},
+		"id":        {"The client's id", ""},
+	}
+)
+
+func refineOperation(path string, op *openapi3.Operation) {
+	var parameters openapi3.Parameters
+	for _, match := range placeholder.FindAllStringSubmatch(path, -1) {
+		known := pathParameters[match[1]]
+		p := openapi3.NewPathParameter(match[1]).WithDescription(known.description).WithSchema(openapi3.NewStringSchema().WithMinLength(1))
+		if p.Example = known.example; known.example == "" {
+			p.Example, p.Schema.Value = 0, openapi3.NewInt64Schema().WithMin(0)
+		}
+		parameters = append(parameters, &openapi3.ParameterRef{Value: p})
+	}
+	op.Parameters = append(parameters, op.Parameters...)
+
+	if op.RequestBody != nil {
+		op.Extensions = nil // or generators name the argument "request" instead of after its type
+		body := op.RequestBody.Value
+		body.Extensions, body.Description = nil, strings.TrimPrefix(body.Description, "The request")
+		if untyped, ok := body.Content["*/*"]; ok {
+			body.Content = openapi3.Content{"application/json": untyped}
+		} else if bytes := body.Content["application/octet-stream"]; bytes != nil {
+			bytes.Schema.Value.Format = "binary"
+		}
+	}
+	for code, response := range op.Responses.Map() {
+		switch status, _ := strconv.Atoi(code); {
+		case status >= http.StatusBadRequest:
+			response.Value = problemResponse(*response.Value.Description)
+		case status == http.StatusCreated && op.Tags[0] != "messages" && op.OperationID != "createToken":
+			location := openapi3.Parameter{Description: "The path of what was created", Schema: openapi3.NewStringSchema().NewRef()}
+			response.Value.Headers = openapi3.Headers{"Location": {Value: &openapi3.Header{Parameter: location}}}
+		}
+	}
+	op.Responses.Set("default", &openapi3.ResponseRef{Value: problemResponse("Any other failure")})
+	if op.Tags[0] == "gateway" {
+		op.Security = &openapi3.SecurityRequirements{}
+		return
+	}
+	for status := range problems {
+		needsBody := status == http.StatusRequestEntityTooLarge || status == http.StatusUnsupportedMediaType
+		if (status != http.StatusNotFound || len(parameters) > 0) && (!needsBody || op.RequestBody != nil) {
+			op.Responses.Set(strconv.Itoa(status), &openapi3.ResponseRef{Ref: "#/components/responses/" + problemName(status)})
+		}
+	}
+}
+
+func refineSchema(name string, schema *openapi3.Schema) error {
+	// swag carries on quietly when it cannot resolve a type.
+	if len(schema.Properties) == 0 {
+		return fmt.Errorf("schema %s has no properties", name)
+	}
+	slices.Sort(schema.Required)
+	for _, field := range slices.Sorted(maps.Keys(schema.Properties)) {
+		ref := schema.Properties[field]
+		if ref.Ref != "" {
+			continue
+		}
+		property := ref.Value
+		if _, anyJSON := property.Extensions["x-any"]; anyJSON {
+			*property = openapi3.Schema{Description: property.Description, Nullable: true}
+			continue
+		}
+		if property.Type == nil && len(property.AllOf) == 0 {
+			return fmt.Errorf("%s.%s has no type", name, field)
+		}
+		property.Extensions = nil
+		if property.Items != nil && property.Items.Ref == "" {
+			property = property.Items.Value
+		}
+		// Ids are unsigned 32-bit numbers, which only a client's int64 holds.
+		if property.Type.Is("integer") && property.Format == "" {
+			property.Format = "int64"
+		}
+	}
+	return nil
+}
