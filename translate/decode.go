@@ -61,7 +61,7 @@ func Decode[T any](body []byte, limits *Limits) (*T, error) {
 // jsonText returns a body as UTF-8 without a BOM, once it is known not to nest too deeply.
 func jsonText(body []byte, limits *Limits) ([]byte, error) {
 	body, err := toUTF8(body)
-	switch {
+	switch body = bytes.TrimSuffix(body, dosEndOfFile); {
 	case err != nil:
 		return nil, err
 	case len(bytes.TrimSpace(body)) == 0:

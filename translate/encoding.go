@@ -11,8 +11,9 @@ import (
 )
 
 var (
-	bom         = []byte("\xef\xbb\xbf")
-	replacement = []byte(string(utf8.RuneError))
+	bom          = []byte("\xef\xbb\xbf")
+	dosEndOfFile = []byte("\x1a")
+	replacement  = []byte(string(utf8.RuneError))
 )
 
 // sniff recognises UTF-16 by its BOM, or by the zero byte in a first character from ASCII.

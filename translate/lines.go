@@ -116,7 +116,7 @@ func charsetOf(start []byte, label string) (encoding.Encoding, error) {
 	return charset, nil
 }
 
-// split ends a line at LF, dropping any CR before it. In a file that begins with CRs and no LF it ends them at CR.
+// split ends a line at LF. In a file that begins with CRs and no LF it ends them at CR.
 func (l *Lines) split(data []byte, atEOF bool) (int, []byte, error) {
 	const enoughToTell = 64 << 10
 	if l.ending == 0 {
@@ -128,13 +128,12 @@ func (l *Lines) split(data []byte, atEOF bool) (int, []byte, error) {
 		}
 	}
 	if i := bytes.IndexByte(data, cmp.Or(l.ending, '\n')); i >= 0 {
-		return i + 1, bytes.Trim(data[:i], "\r\n"), nil
+		return i + 1, data[:i], nil
 	}
 	if !atEOF || len(data) == 0 || l.source.failure != nil {
 		return 0, nil, nil
 	}
-	const dosEndOfFile = "\x1a"
-	return len(data), bytes.Trim(bytes.TrimSuffix(data, []byte(dosEndOfFile)), "\r\n"), nil
+	return len(data), bytes.TrimSuffix(data, dosEndOfFile), nil
 }
 
 // Next returns the next line's message, or io.EOF. Without an envelope, the payload is valid until the next call.
@@ -144,7 +143,7 @@ func (l *Lines) Next() (iggy.Message, iggy.Partitioning, error) {
 		if !l.scanner.Scan() {
 			return iggy.Message{}, iggy.Partitioning{}, l.end()
 		}
-		line := trimBOMs(l.scanner.Bytes()) // files that were joined have one at each seam
+		line := trimBOMs(bytes.Trim(l.scanner.Bytes(), "\r\n")) // files that were joined have one at each seam
 		trimmed := bytes.TrimSpace(line)
 		if l.Line < l.query.FromLine || len(trimmed) == 0 {
 			continue

@@ -1,6 +1,7 @@
 package backend
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"math/rand/v2"
@@ -34,7 +35,7 @@ func (c *Client) readGroup(ctx context.Context, ref iggy.GroupRef) (*iggy.Group,
 	cmd := &wire.GetGroup{Group: ref}
 	if err := c.do(ctx, onGroup(cmd, ref)); iggy.CodeOf(err) == iggy.NotFound {
 		_, err = c.Topic(ctx, ref.TopicRef)
-		return nil, cmpErr(err, errNoGroup(ref))
+		return nil, cmp.Or[error](err, errNoGroup(ref))
 	} else if err != nil {
 		return nil, err
 	}
@@ -48,7 +49,7 @@ func (c *Client) readGroup(ctx context.Context, ref iggy.GroupRef) (*iggy.Group,
 // CreateGroup creates a consumer group. Only 0.0 can honour an id; 0 leaves the choice to the gateway.
 func (c *Client) CreateGroup(ctx context.Context, ref iggy.TopicRef, name string, id uint32) (*iggy.Group, error) {
 	v, err := c.version(ctx)
-	if err = cmpErr(err, c.checkTopicName(ctx, ref)); err != nil {
+	if err = cmp.Or(err, c.checkTopicName(ctx, ref)); err != nil {
 		return nil, err
 	}
 	cmd := &wire.CreateGroup{Topic: ref, ID: id, Name: name}

@@ -1,11 +1,13 @@
 package backend
 
 import (
+	"cmp"
 	"errors"
 	"math"
 	"strconv"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 
 	"iggy-gateway/internal/iggy"
 	"iggy-gateway/internal/wire"
@@ -41,7 +43,7 @@ func guard(srv *server, cmd wire.Command) error {
 			return errBadCredentials()
 		}
 	case *wire.CreateUser:
-		return firstError(checkUsername(v, m.Name), checkPassword("password", m.Password), checkStatus(m.Status))
+		return cmp.Or(checkUsername(v, m.Name), checkPassword("password", m.Password), checkStatus(m.Status))
 	case *wire.UpdateUser:
 		if m.Name != "" {
 			return checkUsername(v, m.Name)
@@ -54,7 +56,7 @@ func guard(srv *server, cmd wire.Command) error {
 	case *wire.GetTokens:
 		return checkTokens(srv)
 	case *wire.CreateToken:
-		return firstError(checkTokens(srv), checkLength(iggy.InvalidName, "name", m.Name, minTokenName, maxTokenName), checkNewName(v, m.Name))
+		return cmp.Or(checkTokens(srv), checkLength(iggy.InvalidName, "name", m.Name, minTokenName, maxTokenName), checkNewName(v, m.Name))
 	case *wire.DeleteToken:
 		if checkTokens(srv) == nil && (len(m.Name) < minTokenName || len(m.Name) > maxTokenName || checkNewName(v, m.Name) != nil) && !v.Numbered() {
 			return errNoToken(m.Name)
@@ -65,16 +67,16 @@ func guard(srv *server, cmd wire.Command) error {
 			return errNoClient(0)
 		}
 	case *wire.CreateStream:
-		return firstError(checkNewName(v, m.Name), checkNewID(v, m.ID))
+		return cmp.Or(checkNewName(v, m.Name), checkNewID(v, m.ID))
 	case *wire.UpdateStream:
 		return checkNewName(v, m.Name)
 	case *wire.CreateTopic:
-		return firstError(checkNewName(v, m.Name), checkNewID(v, m.ID), checkPartitionCount(m.Partitions, 0), checkExpiry00(v, m.Settings.Expiry))
+		return cmp.Or(checkNewName(v, m.Name), checkNewID(v, m.ID), checkPartitionCount(m.Partitions, 0), checkExpiry00(v, m.Settings.Expiry))
 	case *wire.UpdateTopic:
 		if (v == wire.V07 || v == wire.V08) && (m.Settings.MaxSize == 0 || m.Settings.Expiry == 0) {
 			return errGuard("an update stores 0 as it is, and retention then deletes everything")
 		}
-		return firstError(checkNewName(v, m.Name), checkExpiry00(v, m.Settings.Expiry))
+		return cmp.Or(checkNewName(v, m.Name), checkExpiry00(v, m.Settings.Expiry))
 	case *wire.AddPartitions:
 		return checkPartitionCount(m.Count, 1)
 	case *wire.DropPartitions:
@@ -84,7 +86,7 @@ func guard(srv *server, cmd wire.Command) error {
 	case *wire.Flush:
 		return checkPartition(m.Topic, m.Partition)
 	case *wire.CreateGroup:
-		return firstError(checkNewName(v, m.Name), checkNewID(v, m.ID))
+		return cmp.Or(checkNewName(v, m.Name), checkNewID(v, m.ID))
 	case *wire.Send:
 		return guardSend(v, m)
 	case *wire.Poll:
@@ -136,15 +138,6 @@ func errGuard(why string) error {
 	return iggy.Errorf(iggy.Internal, "The gateway stopped a command of its own: %s.", why)
 }
 
-func firstError(errs ...error) error {
-	for _, err := range errs {
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 func notASCII(r rune) bool { return r > unicode.MaxASCII }
 
 func checkLength(code iggy.Code, field, value string, least, most int) error {
@@ -156,13 +149,11 @@ func checkLength(code iggy.Code, field, value string, least, most int) error {
 
 // checkPassword also keeps 0.9 from setting a password that it would then never accept.
 func checkPassword(field, password string) error {
-	if !validText(password) {
+	if !utf8.ValidString(password) {
 		return iggy.Invalid(iggy.InvalidField, field, "must be UTF-8")
 	}
 	return checkLength(iggy.InvalidField, field, password, minPassword, maxPassword)
 }
-
-func validText(s string) bool { return strings.ToValidUTF8(s, "") == s }
 
 func checkUsername(v wire.Version, name string) error {
 	// A 0.8 login reads such a name as a user id: a token of the user "000" logs in as root.
@@ -170,7 +161,7 @@ func checkUsername(v wire.Version, name string) error {
 	if err == nil && (v == wire.V07 || v == wire.V08) {
 		return iggy.Invalid(iggy.InvalidName, "username", "cannot be a number, which this server would take for a user id")
 	}
-	return firstError(checkLength(iggy.InvalidName, "username", name, minUsername, maxUsername), checkNewName(v, name))
+	return cmp.Or(checkLength(iggy.InvalidName, "username", name, minUsername, maxUsername), checkNewName(v, name))
 }
 
 func checkStatus(status iggy.UserStatus) error {

@@ -1,6 +1,7 @@
 package backend
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net"
@@ -150,10 +151,7 @@ func (l *link) send(c *call, r *request) error {
 		return errNotSent
 	}
 	header := &r.header
-	if header.Client == (wire.ClientID{}) {
-		header.Client = l.session.client
-	}
-	header.Session = l.session.number
+	header.Client, header.Session = cmp.Or(r.onBehalfOf, l.session.client), l.session.number
 	if !r.numbered {
 		header.Request = l.session.requests.Add(1)
 	}

@@ -287,7 +287,7 @@ func (c *Client) Occupied(ctx context.Context, topic iggy.TopicRef, seat Seat) (
 	}
 	ref := iggy.GroupRef{TopicRef: topic, Group: iggy.Number(seat.Group)}
 	r := onGroup(&wire.SyncGroup{Group: ref}, ref)
-	r.header.Client = seat.clientID(c.UserID()) // a sync answers for the client that it names
+	r.onBehalfOf = seat.clientID(c.UserID()) // a sync answers for the client that it names
 	err := c.do(ctx, r)
 	if iggy.CodeOf(err) == iggy.NotFound {
 		return false, nil

@@ -27,6 +27,8 @@ type request struct {
 	polled *wire.Polled  // the reply, if the command is a poll
 
 	header wire.RequestHeader
+	// onBehalfOf, if set, stands in the header for the link's own client id.
+	onBehalfOf wire.ClientID
 	// numbered keeps header.Request instead of taking the next number.
 	numbered bool
 	link     *link // the last one that carried it

@@ -3,6 +3,7 @@ package backend
 import (
 	"archive/zip"
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -99,7 +100,7 @@ func (c *Client) CheckMessages(ctx context.Context, layout *Layout, messages []i
 // If iggy.InDoubt(err), they may have been stored.
 func (c *Client) Send(ctx context.Context, ref iggy.TopicRef, where iggy.Partitioning, messages []iggy.Message) (iggy.Placement, error) {
 	srv, err := c.server(ctx)
-	if err = cmpErr(err, c.checkChosenIDs(ctx, srv, messages)); err != nil {
+	if err = cmp.Or(err, c.checkChosenIDs(ctx, srv, messages)); err != nil {
 		return iggy.Placement{}, notWritten(err)
 	}
 	fence := &c.backend.fence.stripes[c.backend.fence.index(ref.Topic)]

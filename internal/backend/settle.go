@@ -1,6 +1,7 @@
 package backend
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -50,21 +51,14 @@ func (c *Client) attempt(ctx context.Context, l *link, r *request, deadline time
 	}
 	if err != nil || status == iggy.StatusNotCommitted {
 		if lane == nil { // 0.9's pre-releases would append a repeat again
-			return 0, cmpErr(err, errUndecided)
+			return 0, cmp.Or(err, errUndecided)
 		}
-		status, err = c.settle(ctx, l, r, cmpErr(err, errUndecided))
+		status, err = c.settle(ctx, l, r, cmp.Or(err, errUndecided))
 	}
 	if err == nil && class == wire.MetadataWrite && r.head.Commit > l.session.commit.Load() {
 		l.session.commit.Store(r.head.Commit)
 	}
 	return status, err
-}
-
-func cmpErr(err, otherwise error) error {
-	if err != nil {
-		return err
-	}
-	return otherwise
 }
 
 // settle repeats a write under its own number until the server gives its one outcome. On 0.9 the server remembers

@@ -1,6 +1,7 @@
 package backend
 
 import (
+	"cmp"
 	"context"
 
 	"iggy-gateway/internal/iggy"
@@ -38,7 +39,7 @@ func (c *Client) readTopic(ctx context.Context, ref iggy.TopicRef) (*iggy.Topic,
 	cmd := &wire.GetTopic{Topic: ref}
 	switch err := c.do(ctx, onTopic(cmd, ref)); {
 	case iggy.CodeOf(err) == iggy.NotFound:
-		return nil, cmpErr(c.checkStream(ctx, ref.Stream), errNoTopic(ref))
+		return nil, cmp.Or[error](c.checkStream(ctx, ref.Stream), errNoTopic(ref))
 	case err != nil:
 		return nil, err
 	case !ref.Topic.Matches(cmd.Reply.ID, cmd.Reply.Name): // on 0.0 a former name still finds whatever has its id

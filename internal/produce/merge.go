@@ -60,6 +60,16 @@ func (p *Producer) submit(ctx context.Context, key queueKey, limits backend.Limi
 	return e.placed, e.err
 }
 
+// Queued returns how many requests wait for an earlier send to end.
+func (p *Producer) Queued() (requests int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, q := range p.queues {
+		requests += len(q.waiting)
+	}
+	return requests
+}
+
 func (p *Producer) withdraw(q *queue, e *entry) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()

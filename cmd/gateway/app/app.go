@@ -196,6 +196,7 @@ func (g *Gateway) wire(toBackend, toPeers *tls.Config) error {
 		t.Gauge("iggy_gateway.backend.connections", "{connection}", "Connections to Iggy.", func() int { return a.Backend.Usage().Connections }),
 		t.Gauge("iggy_gateway.backend.credentials", "{credential}", "Credentials with a pool.", func() int { return a.Backend.Usage().Credentials }),
 		t.Gauge("iggy_gateway.backend.in_flight", "{command}", "Commands that await Iggy's reply.", func() int { return a.Backend.Usage().InFlight }),
+		t.Gauge("iggy_gateway.sends.queued", "{request}", "Sends that wait to be merged into the next command.", a.Producer.Queued),
 		t.Gauge("iggy_gateway.members", "{member}", "Group members.", func() int { return a.Consumer.Usage().Members }),
 		t.Gauge("iggy_gateway.leases", "{lease}", "Leases that are out.", func() int { return a.Consumer.Usage().Leases }),
 		t.Gauge("iggy_gateway.watches", "{topic}", "Topics that are being watched.", func() int { return a.Consumer.Usage().Watches }),
