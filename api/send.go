@@ -32,7 +32,7 @@ func (a *API) sendMessages(c *call) error {
 	return a.send(c, func(body []byte) (produce.Batch, error) { return translate.DecodeSend(body, &a.Limits) })
 }
 
-// @ID sendRaw
+// @ID sendRawMessage
 // @Summary Send the body as one message
 // @Description For webhooks, files and binary-mode CloudEvents. The message keeps content-type and every ce-* header.
 // @Tags messages

@@ -61,7 +61,7 @@ func (a *API) deleteAccessToken(c *call) error {
 	return c.done(c.client.DeleteToken(c.ctx, c.text))
 }
 
-// @ID createToken
+// @ID createScopedToken
 // @Summary Mint a scoped token for a browser or a webhook
 // @Description It seals the caller's credential with a scope and a lifetime, and can do no more than that credential.
 // @Tags tokens

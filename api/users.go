@@ -49,7 +49,7 @@ func (a *API) getUser(c *call) error {
 	return ok(c, translate.NewUserDetails)(c.client.GetUser(c.ctx, c.subject))
 }
 
-// @ID getMe
+// @ID getCurrentUser
 // @Summary Get the calling user
 // @Tags users
 // @Success 200 {object} translate.UserDetails

@@ -29,7 +29,7 @@ type Message struct {
 	// The payload, if it is JSON.
 	PayloadJSON jsontext.Value `json:"payload_json,omitempty" swaggertype:"object" extensions:"x-any"`
 	// The payload, if it is other UTF-8.
-	PayloadText *string `json:"payload_text,omitempty"`
+	PayloadText *string `json:"payload_text,omitempty" example:"hello"`
 	// The payload in base64, if it is neither.
 	PayloadBase64 *string `json:"payload_base64,omitempty"`
 } //@name Message

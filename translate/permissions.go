@@ -10,7 +10,7 @@ import (
 type Permissions struct {
 	Global  GlobalPermissions   `json:"global" validate:"-" binding:"optional"`
 	Streams []StreamPermissions `json:"streams" validate:"unique=StreamID,dive" binding:"optional"`
-} //@name Permissions
+} //@name UserPermissions
 
 // GlobalPermissions hold in every stream.
 type GlobalPermissions struct {

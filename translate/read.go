@@ -16,9 +16,9 @@ const (
 // ReadOptions are what every read takes.
 type ReadOptions struct {
 	// The most messages to return.
-	Count *int `json:"count,omitempty" format:"int32" example:"10"`
+	Count *int `json:"count,omitempty" format:"int32" minimum:"1" example:"10"`
 	// The most bytes in the reply, unless the first message alone is larger. Defaults to 4 MiB.
-	MaxBytes *int `json:"max_bytes,omitempty" format:"int64"`
+	MaxBytes *int `json:"max_bytes,omitempty" format:"int64" minimum:"1"`
 	// How long to wait if there is no message.
 	Wait *Duration `json:"wait,omitempty" swaggertype:"string" example:"1s"`
 	// The form of payloads. Each falls back if a payload cannot take it.
@@ -137,7 +137,7 @@ func (o startOptions) resolve(otherwise consume.StartKind) (consume.Start, error
 // PollRequest reads on from a consumer's stored offset.
 type PollRequest struct {
 	// Without it, any partition that has messages for the consumer is read.
-	PartitionID *uint32 `json:"partition_id,omitempty" example:"0"`
+	PartitionID *uint32 `json:"partition_id,omitempty"`
 	ReadOptions
 	// Store the last returned offset before answering: at most once, instead of at least once.
 	AutoCommit bool `json:"auto_commit,omitempty" example:"false"`

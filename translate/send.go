@@ -25,7 +25,7 @@ type SendRequest struct {
 
 // NewMessage is a message to send. Give exactly one of the three payload fields.
 type NewMessage struct {
-	// Any JSON value. It is stored as the bytes that were sent.
+	// Any JSON value but null, which counts as absent. It is stored as the bytes that were sent.
 	PayloadJSON jsontext.Value `json:"payload_json,omitempty" swaggertype:"object" extensions:"x-any"`
 	// Text, stored as UTF-8.
 	PayloadText *string `json:"payload_text,omitempty" example:"hello"`

@@ -13,7 +13,7 @@ type Info struct {
 	// The protocol that Iggy speaks: 0.10, 0.9, 0.8 or 0.0. Null while it cannot be reached.
 	Dialect *string `json:"dialect" extensions:"x-nullable" example:"0.9"`
 	Links   Links   `json:"links"`
-} //@name Info
+} //@name GatewayInfo
 
 // Links are paths to start from.
 type Links struct {
@@ -23,7 +23,7 @@ type Links struct {
 	OpenAPI string `json:"openapi" example:"/openapi.json"`
 	Metrics string `json:"metrics" example:"/metrics"`
 	Ready   string `json:"ready" example:"/readyz"`
-} //@name Links
+} //@name GatewayLinks
 
 // Health answers a check that passed.
 type Health struct {

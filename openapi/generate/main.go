@@ -50,7 +50,11 @@ func generate(root string) ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("converting to OpenAPI 3: %w", err)
 	}
-	if err := refine(doc); err != nil {
+	descriptions, err := describeShapes(filepath.Join(root, "translate"))
+	if err != nil {
+		return nil, fmt.Errorf("reading the doc comments: %w", err)
+	}
+	if err := refine(doc, descriptions); err != nil {
 		return nil, err
 	}
 

@@ -13,7 +13,8 @@ import (
 )
 
 // refine adds what is the same for every route, and what Swagger 2.0 cannot say.
-func refine(doc *openapi3.T) error {
+func refine(doc *openapi3.T, descriptions map[string]string) error {
+	doc.Info.Contact, doc.Tags = nil, tags
 	doc.Servers = openapi3.Servers{{URL: "/"}}
 	doc.Components.SecuritySchemes = openapi3.SecuritySchemes{
 		"basic":  {Value: &openapi3.SecurityScheme{Type: "http", Scheme: "basic", Description: "An Iggy username and password."}},
@@ -22,7 +23,7 @@ func refine(doc *openapi3.T) error {
 	doc.Security = openapi3.SecurityRequirements{{"basic": {}}, {"bearer": {}}}
 	doc.Components.Responses = openapi3.ResponseBodies{}
 	for status, meaning := range problems {
-		doc.Components.Responses[problemName(status)] = &openapi3.ResponseRef{Value: problemResponse(meaning)}
+		doc.Components.Responses[problemName(status)] = &openapi3.ResponseRef{Value: problemResponse(status, meaning)}
 	}
 	for path, item := range doc.Paths.Map() {
 		for _, operation := range item.Operations() {
@@ -30,11 +31,25 @@ func refine(doc *openapi3.T) error {
 		}
 	}
 	for name, schema := range doc.Components.Schemas {
+		schema.Value.Description = descriptions[name]
 		if err := refineSchema(name, schema.Value); err != nil {
 			return err
 		}
 	}
-	return nil
+	return addExamples(doc.Components.Schemas)
+}
+
+// tags are in the order that the docs page shows them. Each becomes a class in a generated client.
+var tags = openapi3.Tags{
+	{Name: "streams", Description: "Named sets of topics"},
+	{Name: "topics", Description: "Partitioned logs"},
+	{Name: "messages", Description: "Sending, and reading with no stored offset"},
+	{Name: "consumers", Description: "Reading on from an offset that Iggy stores"},
+	{Name: "groups", Description: "Sharing a topic among workers, with leases and acks"},
+	{Name: "users", Description: "Iggy's accounts and their rights"},
+	{Name: "tokens", Description: "Credentials other than a password"},
+	{Name: "server", Description: "Iggy's statistics, connections and nodes"},
+	{Name: "gateway", Description: "The gateway itself. These need no credentials"},
 }
 
 var problems = map[int]string{
@@ -53,9 +68,22 @@ var problems = map[int]string{
 
 func problemName(status int) string { return strings.ReplaceAll(http.StatusText(status), " ", "") }
 
-func problemResponse(meaning string) *openapi3.Response {
+// problemResponse describes a failure. Status is 0 for the default response.
+func problemResponse(status int, meaning string) *openapi3.Response {
 	problem := openapi3.NewSchemaRef("#/components/schemas/Problem", nil)
-	return openapi3.NewResponse().WithDescription(meaning).WithContent(openapi3.NewContentWithSchemaRef(problem, []string{"application/problem+json"}))
+	response := openapi3.NewResponse().WithDescription(meaning).WithContent(openapi3.NewContentWithSchemaRef(problem, []string{"application/problem+json"}))
+	switch status {
+	case http.StatusUnauthorized:
+		response.Headers = requiredHeader("WWW-Authenticate", "A Bearer challenge. Basic is accepted too", openapi3.NewStringSchema())
+	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
+		response.Headers = requiredHeader("Retry-After", "Seconds to wait before trying again", openapi3.NewInt32Schema())
+	}
+	return response
+}
+
+func requiredHeader(name, description string, schema *openapi3.Schema) openapi3.Headers {
+	header := openapi3.Parameter{Description: description, Required: true, Schema: schema.NewRef()}
+	return openapi3.Headers{name: {Value: &openapi3.Header{Parameter: header}}}
 }
 
 var (
@@ -92,19 +120,18 @@ func refineOperation(path string, op *openapi3.Operation) {
 		if untyped, ok := body.Content["*/*"]; ok {
 			body.Content = openapi3.Content{"application/json": untyped}
 		} else if bytes := body.Content["application/octet-stream"]; bytes != nil {
-			bytes.Schema.Value.Format = "binary"
+			bytes.Schema.Value.Format, bytes.Example = "binary", "hello"
 		}
 	}
 	for code, response := range op.Responses.Map() {
 		switch status, _ := strconv.Atoi(code); {
 		case status >= http.StatusBadRequest:
-			response.Value = problemResponse(*response.Value.Description)
-		case status == http.StatusCreated && op.Tags[0] != "messages" && op.OperationID != "createToken":
-			location := openapi3.Parameter{Description: "The path of what was created", Schema: openapi3.NewStringSchema().NewRef()}
-			response.Value.Headers = openapi3.Headers{"Location": {Value: &openapi3.Header{Parameter: location}}}
+			response.Value = problemResponse(status, *response.Value.Description)
+		case status == http.StatusCreated && op.Tags[0] != "messages" && op.OperationID != "createScopedToken":
+			response.Value.Headers = requiredHeader("Location", "The path of what was created", openapi3.NewStringSchema())
 		}
 	}
-	op.Responses.Set("default", &openapi3.ResponseRef{Value: problemResponse("Any other failure")})
+	op.Responses.Set("default", &openapi3.ResponseRef{Value: problemResponse(0, "Any other failure")})
 	if op.Tags[0] == "gateway" {
 		op.Security = &openapi3.SecurityRequirements{}
 		return
@@ -121,6 +148,9 @@ func refineSchema(name string, schema *openapi3.Schema) error {
 	// swag carries on quietly when it cannot resolve a type.
 	if len(schema.Properties) == 0 {
 		return fmt.Errorf("schema %s has no properties", name)
+	}
+	if schema.Description == "" {
+		return fmt.Errorf("schema %s has no doc comment", name)
 	}
 	slices.Sort(schema.Required)
 	for _, field := range slices.Sorted(maps.Keys(schema.Properties)) {
@@ -144,6 +174,14 @@ func refineSchema(name string, schema *openapi3.Schema) error {
 		if property.Type.Is("integer") && property.Format == "" {
 			property.Format = "int64"
 		}
+		if property.Type.Is("integer") && property.Min == nil && isRequest(name) {
+			property.WithMin(0)
+		}
 	}
 	return nil
+}
+
+// isRequest reports whether callers write the schema. Replies get no bounds, which clients would enforce for ever.
+func isRequest(schema string) bool {
+	return strings.HasSuffix(schema, "Request") || schema == "NewMessage"
 }
