@@ -33,7 +33,7 @@ export function tailCard(client, pageSignal, topicPath) {
 
   /** @param {{partition_id: number, reason: string}} gap */
   function showGap({ partition_id, reason }) {
-    gaps.prepend(h("p", {}, `${time(new Date())} Gap in partition ${partition_id} (${reason}): going on from its oldest message.`));
+    gaps.prepend(h("p", {}, `${time(new Date())} Gap in partition ${partition_id} (${reason}): messages may have gone before they were read.`));
     gaps.children[mostGaps]?.remove();
   }
 
