@@ -18,6 +18,7 @@ const positionInterval = 15 * time.Second
 // @Summary Follow a topic as Server-Sent Events
 // @Description An unnamed event is one Message, and its id is the cursor after it. The default start is newest.
 // @Description The named events are position, gap (a Gap) and end (a Problem). A passing failure is a 200 with an end event.
+// @Description It does not end by itself, so read it with an SSE library. From a generated client, call readTopic with wait.
 // @Tags messages
 // @Produce text/event-stream
 // @Param Last-Event-ID header string false "A cursor, which overrides every start parameter"

@@ -107,7 +107,7 @@ type DeliveryInfo struct {
 	// Pass it to ack, release or extend. Absent if there are no messages.
 	Receipt string `json:"receipt,omitempty" example:"AXkC9dQ1…"`
 	// How often the first message has been delivered. It may start over with the gateway.
-	Attempt int32 `json:"attempt,omitempty,omitzero" example:"1"`
+	Attempt int32 `json:"attempt,omitempty,omitzero" format:"int32" example:"1"`
 	// Unix microseconds.
 	LeaseExpiresAt int64 `json:"lease_expires_at,omitempty,omitzero" example:"1798169288078643"`
 	// Why there are no messages: caught_up, all_leased or no_partitions.

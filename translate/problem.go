@@ -14,7 +14,7 @@ const ProblemMediaType = "application/problem+json"
 // Problem is an error, in the form of RFC 9457.
 type Problem struct {
 	// The HTTP status.
-	Status int32 `json:"status" example:"404"`
+	Status int32 `json:"status" format:"int32" example:"404"`
 	// The status in words.
 	Title string `json:"title" example:"Not Found"`
 	// What went wrong and what to do about it. The wording may change.

@@ -143,10 +143,10 @@ type Cluster struct {
 type ClusterNode struct {
 	Name          string `json:"name" example:"iggy-node"`
 	Host          string `json:"host" example:"127.0.0.1"`
-	TCPPort       int32  `json:"tcp_port" example:"8090"`
-	QUICPort      int32  `json:"quic_port"`
-	HTTPPort      int32  `json:"http_port"`
-	WebSocketPort int32  `json:"websocket_port"`
+	TCPPort       int32  `json:"tcp_port" format:"int32" example:"8090"`
+	QUICPort      int32  `json:"quic_port" format:"int32"`
+	HTTPPort      int32  `json:"http_port" format:"int32"`
+	WebSocketPort int32  `json:"websocket_port" format:"int32"`
 	// Either leader or follower.
 	Role string `json:"role" example:"leader"`
 	// One of healthy, starting, stopping, unreachable, maintenance and unknown.
