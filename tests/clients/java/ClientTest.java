@@ -55,6 +55,7 @@ public final class ClientTest {
     test.everyPayloadFormIsReadBackEqual(ids);
     test.groupIsWorkedThrough(ids);
     test.failureIsAProblem();
+    test.replyMayGainFields();
     System.out.println("passed");
   }
 
@@ -107,6 +108,12 @@ public final class ClientTest {
       expect(404, problem.getStatus());
       expect("topic_not_found", problem.getCode());
     }
+  }
+
+  // The generator's default library, okhttp-gson, throws here, which is why the client is a native one.
+  private void replyMayGainFields() throws IOException {
+    String reply = "{\"code\": \"new_code\", \"new_field\": 1}";
+    expect("new_code", client.getObjectMapper().readValue(reply, Problem.class).getCode());
   }
 
   private static void expect(Object wanted, Object got) {
