@@ -1,0 +1,77 @@
+"""Keeps in the gateway what the document's examples name, so that requests get past 404."""
+
+import os
+from typing import Any
+
+import requests
+
+URL = os.environ["GATEWAY_URL"]
+DOCUMENT = requests.get(f"{URL}/openapi.json", timeout=30).json()
+TOPIC = "/streams/shop/topics/orders"
+GROUP = f"{TOPIC}/consumer-groups/billing"
+
+
+def example(schema: str) -> Any:
+    return DOCUMENT["components"]["schemas"][schema]["example"]
+
+
+class World:
+    def __init__(self) -> None:
+        self.session = requests.Session()
+        self.session.trust_env = False
+        self.session.auth = ("iggy", "iggy")
+        self.root_id: int = self.call("GET", "/me")["id"]
+        self.dialect: str = self.call("GET", "/")["dialect"]
+        # What only the gateway can make up, in place of the examples.
+        self.path: dict[str, Any] = {}
+        self.receipt = ""
+
+    def call(self, method: str, path: str, body: Any = None) -> Any:
+        response = self.session.request(method, URL + path, json=body, timeout=30)
+        assert response.ok, f"{method} {path}: {response.text}"
+        return response.json() if response.content else None
+
+    def reset(self, path: str, operation: str) -> None:
+        """Starts over with all that an operation needs, and without what it creates."""
+        if path.startswith("/users"):
+            for user in self.call("GET", "/users"):
+                if user["id"] != self.root_id:
+                    self.call("DELETE", f"/users/{user['id']}")
+            if operation != "createUser":
+                self.call("POST", "/users", example("CreateUserRequest"))
+        elif operation == "deletePersonalAccessToken":
+            # It fails if the token is there already, or the server has no tokens. The test shows which.
+            token = example("CreatePersonalAccessTokenRequest")
+            self.session.post(f"{URL}/personal-access-tokens", json=token, timeout=30)
+        elif operation == "createPersonalAccessToken":
+            self.session.delete(f"{URL}/personal-access-tokens/deploy", timeout=30)
+        elif operation == "getClient":
+            self.path["id"] = self.call("GET", "/clients")[0]["id"]
+        elif path.startswith(("/streams", "/tokens")):
+            self.reset_streams(path, operation)
+
+    def reset_streams(self, path: str, operation: str) -> None:
+        for stream in self.call("GET", "/streams"):
+            self.call("DELETE", f"/streams/{stream['id']}")
+        if operation == "createStream":
+            return
+        self.call("POST", "/streams", example("CreateStreamRequest"))
+        if operation == "createTopic":
+            return
+        topic = self.call("POST", "/streams/shop/topics", example("CreateTopicRequest"))
+        self.path["partition"] = partition = topic["partitions"][0]["id"]
+        # Enough messages for the example's stored offset to exist.
+        count = example("StoreOffsetRequest")["stored_offset"]
+        forms: list[dict[str, Any]]
+        forms = [{"payload_json": {"n": 1}}, {"payload_text": "hello"}, {"payload_base64": "AP/+"}]
+        messages = [form | {"partition_id": partition, "headers": {"source": "web"}} for form in forms]
+        self.call("POST", f"{TOPIC}/messages", {"messages": messages * count})
+        if operation == "createConsumerGroup":
+            return
+        self.call("POST", f"{TOPIC}/consumer-groups", example("CreateConsumerGroupRequest"))
+        if path.endswith("{member}"):
+            self.path["member"] = self.call("POST", f"{GROUP}/members")["member"]
+        elif path.endswith(("/ack", "/release", "/extend")):
+            self.receipt = self.call("POST", f"{GROUP}/receive", {"lease": "10m"})["receipt"]
+        elif operation == "getGroupOffset":  # on dialect 0.0, only a member can read it
+            self.call("POST", f"{GROUP}/receive")
