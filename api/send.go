@@ -27,6 +27,7 @@ const (
 // @Param Idempotency-Key header string false "A repeat with the same key gets the first reply and writes nothing"
 // @Success 201 {object} translate.SendResults "Iggy has accepted every message"
 // @Failure 409 {object} translate.Problem "The topic has no partitions"
+// @Failure 501 {object} translate.Problem "A 0.8 server that deduplicates cannot be given ids"
 // @Router /streams/{stream}/topics/{topic}/messages [post]
 func (a *API) sendMessages(c *call) error {
 	return a.send(c, func(body []byte) (produce.Batch, error) { return translate.DecodeSend(body, &a.Limits) })

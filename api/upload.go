@@ -28,6 +28,7 @@ const chunkSize = 1 << 20
 // @Param from_line query int false "Skip the lines before this one, counted from 1" format(int64) minimum(0)
 // @Success 201 {object} translate.UploadResult "Every line is stored"
 // @Failure 409 {object} translate.Problem "The topic has no partitions"
+// @Failure 501 {object} translate.Problem "A 0.8 server that deduplicates cannot be given ids"
 // @Router /streams/{stream}/topics/{topic}/messages/lines [post]
 func (a *API) uploadLines(c *call) error {
 	query, err := translate.ParseUploadQuery(&c.query)
