@@ -156,7 +156,7 @@ func (c *conn) answer(header wire.RequestHeader, cmd wire.Command) bool {
 // process carries a request out. It returns no reply for one that is answered later, or never.
 func (c *conn) process(header wire.RequestHeader, cmd wire.Command) (reply []byte, alive bool) {
 	c.header = header
-	v, answer := c.model.Version, wire.Answer{}
+	v, answer := c.model.Version, wire.Answer{To: header}
 	metadata := v.Numbered() && cmd.Spec().Class() == wire.MetadataWrite
 	admitted := false
 	defer func() {
@@ -180,6 +180,8 @@ func (c *conn) process(header wire.RequestHeader, cmd wire.Command) (reply []byt
 		}
 		if metadata && admitted {
 			c.commit++
+		}
+		if admitted && cmd.Spec().Class() != wire.Read {
 			answer.Commit = c.commit
 		}
 		reply, alive = wire.AppendReply(nil, v, header.Request, cmd, answer), true

@@ -25,6 +25,9 @@ func (c *conn) applyMessages(cmd wire.Command) bool {
 		m.Reply = wire.Route{Context: c.contextOf(c.partition(t, m.Partition)), Partitions: uint32(len(t.partitions)), Primary: uint8(c.primary)}
 	case *wire.Poll:
 		c.poll(m)
+		c.commitRead(m.Place, m.AutoCommit, &m.Reply)
+	case *wire.Fetch:
+		c.fetch(m)
 	case *wire.BlockingPoll:
 		c.blockingPoll(m)
 	case *wire.CancelPoll:
@@ -84,7 +87,7 @@ func (c *conn) writeTo(p *partition, cmd wire.Command, group bool, apply func())
 	}
 	refuseIf(tooOld, iggy.StatusRequestTooOld)
 	apply()
-	w.record(c.header.Request, wire.AppendReply(nil, c.model.Version, c.header.Request, cmd, wire.Answer{}))
+	w.record(c.header.Request, wire.AppendReply(nil, c.model.Version, c.header.Request, cmd, wire.Answer{Commit: c.commit, To: c.header}))
 	p.windows[c.header.Client] = w
 }
 
@@ -164,13 +167,20 @@ func (c *conn) poll(m *wire.Poll) {
 	if g != nil {
 		m.Reply.Context.OwnerGeneration = g.generation
 	}
-	if n := len(m.Reply.Messages); n > 0 {
-		last := m.Reply.Messages[n-1].Offset
-		if g != nil {
-			g.polled[id] = max(g.polled[id], last+1)
-		}
-		if m.AutoCommit {
-			served.offsets[who] = last
-		}
+}
+
+// commitRead notes the messages that a poll finally returns, and stores the last one's offset if asked to.
+func (c *conn) commitRead(place wire.Place, autoCommit bool, reply *wire.Polled) {
+	if len(reply.Messages) == 0 {
+		return
+	}
+	t, _ := c.topic(place.Topic)
+	who, last := consumerOf(place), reply.Messages[len(reply.Messages)-1].Offset
+	if place.Consumer.Group {
+		g := t.groups.find(place.Consumer.ID)
+		who, g.polled[reply.Partition] = g.key(), max(g.polled[reply.Partition], last+1)
+	}
+	if autoCommit {
+		c.partition(t, reply.Partition).served().offsets[who] = last
 	}
 }

@@ -95,6 +95,9 @@ func (c *conn) applyOptions(t *topic, given []iggy.Field, create bool) {
 			t.Defaulted = append(t.Defaulted, o.byDefault())
 		}
 	}
+	for _, block := range [][]iggy.Field{t.Given, t.Defaulted} {
+		slices.SortFunc(block, func(a, b iggy.Field) int { return cmp.Compare(a.Key, b.Key) })
+	}
 	number := func(key string) uint64 {
 		field, _ := t.Option(key)
 		n, _ := strconv.ParseUint(field.Text(), 10, 64) // it is canonical

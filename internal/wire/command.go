@@ -1,6 +1,11 @@
 package wire
 
-import "iggy-gateway/internal/iggy"
+import (
+	"slices"
+	"strings"
+
+	"iggy-gateway/internal/iggy"
+)
 
 // A Command holds the arguments of one request and, after DecodeReply, what the server answered.
 type Command interface {
@@ -112,17 +117,21 @@ type Place struct {
 	Partition uint32
 }
 
-func (c *coder) place(p *Place) {
+func (c *coder) consumer(p *iggy.Consumer) {
 	kind := uint8(1)
-	if p.Consumer.Group {
+	if p.Group {
 		kind = 2
 	}
 	c.u8(&kind)
 	if kind != 1 && kind != 2 {
 		c.failf("%d is not a kind of consumer", kind)
 	}
-	set(c, &p.Consumer.Group, kind == 2)
-	c.identifier(&p.Consumer.ID)
+	set(c, &p.Group, kind == 2)
+	c.identifier(&p.ID)
+}
+
+func (c *coder) place(p *Place) {
+	c.consumer(&p.Consumer)
 	c.topicRef(&p.Topic)
 	if c.v > V00 {
 		c.flag(true) // the gateway always names the partition
@@ -137,7 +146,7 @@ const (
 	scopeUser
 )
 
-// patch is 0.10's one update command: a target, no keys to reset, and the options to set.
+// patch is 0.10's one update command: a target, no keys to reset, and the options to set, in the SDK's order.
 func (c *coder) patch(scope uint8, target func(), options *[]iggy.Field) {
 	c.u8(&scope)
 	target()
@@ -146,6 +155,9 @@ func (c *coder) patch(scope uint8, target func(), options *[]iggy.Field) {
 	for range resets {
 		var key string
 		c.name(&key)
+	}
+	if !c.decoding {
+		options = new(slices.SortedStableFunc(slices.Values(*options), func(a, b iggy.Field) int { return strings.Compare(a.Key, b.Key) }))
 	}
 	c.options(options)
 }

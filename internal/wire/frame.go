@@ -21,11 +21,15 @@ const (
 	atCode      = 196
 	atContext   = 200
 
-	atReplyCommit    = 184
-	atReplyRequest   = 200
-	atReplyOperation = 208
-	atReplyStatus    = 216
-	atReplyFinal     = 220
+	atReplyNonce       = 128
+	atReplyClient      = 160
+	atReplyOp          = 176
+	atReplyCommit      = 184
+	atReplyRequest     = 200
+	atReplyOperation   = 208
+	atReplyStatus      = 216
+	atReplyFinal       = 220
+	atReplyIncarnation = 224
 
 	atNewestProtocol = 144
 	atOldestProtocol = 148

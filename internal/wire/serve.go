@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/zeebo/xxh3"
+
 	"iggy-gateway/internal/iggy"
 )
 
@@ -26,6 +28,7 @@ func RequestBodySize(v Version, header []byte) (int, error) {
 }
 
 // DecodeRequest reads a whole request frame. If the body is bad it still returns the header and the empty command.
+// On 0.9 the header has a Nonce only if the frame has a wrong checksum in its place.
 func DecodeRequest(v Version, frame []byte) (RequestHeader, Command, error) {
 	var h RequestHeader
 	body := frame[v.HeaderSize():]
@@ -36,6 +39,9 @@ func DecodeRequest(v Version, frame []byte) (RequestHeader, Command, error) {
 		}
 		copy(h.Client[:], frame[atClient:])
 		copy(h.Nonce[:], frame[atNonce:])
+		if v == V09 && h.Nonce == bodyChecksum(body) {
+			h.Nonce = [16]byte{}
+		}
 		h.Request, h.Session = le.Uint64(frame[atRequest:]), le.Uint64(frame[atSession:])
 		(&coder{decoding: true, buf: frame[atContext:]}).context(&h.Context)
 		matches = func(s *Spec) bool { return s.selectedBy(v, frame[atOperation], le.Uint32(frame[atCode:]), body) }
@@ -52,6 +58,12 @@ func DecodeRequest(v Version, frame []byte) (RequestHeader, Command, error) {
 		}
 	}
 	return h, cmd, err
+}
+
+// bodyChecksum is what a 0.9 request may hold in place of the nonce. The SDKs send it; the gateway sends zero, which is not checked.
+func bodyChecksum(body []byte) (sum [16]byte) {
+	le.PutUint64(sum[:], xxh3.Hash(body))
+	return sum
 }
 
 func (s *Spec) selectedBy(v Version, operation uint8, code uint32, body []byte) bool {
@@ -92,6 +104,8 @@ type Answer struct {
 	// Empty leaves the body out of a success.
 	Empty  bool
 	Commit uint64
+	// To is the request's header. A final result on 0.10 repeats parts of it, and the SDK refuses one that does not.
+	To RequestHeader
 }
 
 // AppendReply appends the reply to cmd, which is nil for an unknown command.
@@ -125,6 +139,10 @@ func AppendReply(dst []byte, v Version, request uint64, cmd Command, a Answer) [
 		frame[atReplyOperation] = cmd.Spec().operation(v)
 		if v >= V010 && cmd.Spec().Class() != Read && (a.Status == 0 || a.InResult) {
 			frame[atReplyFinal] = 1
+			copy(frame[atReplyNonce:], a.To.Nonce[:])
+			copy(frame[atReplyClient:], a.To.Client[:])
+			le.PutUint64(frame[atReplyOp:], a.Commit)
+			le.PutUint64(frame[atReplyIncarnation:], a.To.Context.Incarnation)
 		}
 	}
 	return c.buf

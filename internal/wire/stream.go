@@ -85,7 +85,7 @@ func (*UpdateStream) Spec() *Spec { return updateStream }
 
 func (m *UpdateStream) request(c *coder) {
 	if c.v >= V010 {
-		options := withText(OptionName, m.Name, nil)
+		options := []iggy.Field{iggy.StringField(OptionName, m.Name)}
 		c.patch(scopeStream, func() { c.identifier(&m.Stream) }, &options)
 		set(c, &m.Name, takeText(&options, OptionName))
 		return
