@@ -121,10 +121,9 @@ impl Proxy {
 
     /// Keeps the latest exchange of `op`, with the values that the SDK took its reply to mean.
     pub fn record(&self, step: &str, op: Op, means: Value) {
-        self.keep(step, &self.last(op), means);
-    }
-
-    pub fn keep(&self, step: &str, exchange: &Exchange, means: Value) {
+        // The SDK may have one of its own in flight, such as a heartbeat. Only a cancel is never answered.
+        let answered = self.all(op).into_iter().rfind(|e| !e.reply.is_empty());
+        let exchange = answered.unwrap_or_else(|| self.last(op));
         let hex = |bytes: &[u8]| bytes.iter().map(|b| format!("{b:02x}")).collect::<String>();
         let line =
             json!({"step": step, "request": hex(&exchange.request), "reply": hex(&exchange.reply), "means": means});
