@@ -10,6 +10,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
+
 	"iggy-gateway/internal/iggy"
 )
 
@@ -54,6 +56,7 @@ type Backend struct {
 	cluster  *cluster
 	throttle *throttle
 	fence    purgeFence
+	births   *lru.Cache[iggy.TopicRef, birth]
 
 	// life ends at Close. Work that several callers share runs under it, not under any one caller's context.
 	life  context.Context
@@ -82,6 +85,7 @@ func New(cfg Config) *Backend {
 	b := &Backend{
 		cfg:            cfg,
 		cluster:        newCluster(cfg.Addresses),
+		births:         newCache[iggy.TopicRef, birth](16384),
 		throttle:       newThrottle(),
 		clients:        map[iggy.Credential]*Client{},
 		links:          map[*link]struct{}{},

@@ -15,7 +15,7 @@ type Layout struct {
 	Known bool
 	// The partitions are numbered from First.
 	First, Count uint32
-	// Topic is zero for a user who may not read the topic.
+	// Topic stays the same when the server restarts. It is zero for a user who may not read the topic.
 	Topic iggy.TopicKey
 
 	server  *server
@@ -52,7 +52,7 @@ func (c *Client) Layout(ctx context.Context, ref iggy.TopicRef) (*Layout, error)
 	topic, err := c.Topic(ctx, ref)
 	switch {
 	case err == nil:
-		l.Count, l.Topic = topic.PartitionsCount, topic.Key()
+		l.Count, l.Topic = topic.PartitionsCount, c.backend.lastingKey(srv, ref.Stream, topic)
 	case iggy.CodeOf(err) != iggy.Forbidden:
 	case v >= wire.V010:
 		var found wire.Route
@@ -71,6 +71,27 @@ func (c *Client) Layout(ctx context.Context, ref iggy.TopicRef) (*Layout, error)
 	}
 	c.layouts.Add(ref, l)
 	return l, nil
+}
+
+// birth is a topic's key when the gateway first saw it, and when it last did.
+type birth struct {
+	first, last iggy.TopicKey
+	server      *server
+}
+
+// lastingKey hides that 0.7 and 0.8 move a topic's creation time when they restart, which is just when sends are repeated.
+func (b *Backend) lastingKey(srv *server, stream iggy.Identifier, topic *iggy.Topic) iggy.TopicKey {
+	key := topic.Key()
+	if srv.version != wire.V07 && srv.version != wire.V08 {
+		return key
+	}
+	ref := iggy.TopicRef{Stream: stream, Topic: iggy.Number(topic.ID)}
+	known, _ := b.births.Get(ref)
+	if known.last != key && (known.server == srv || !key.Continues(known.last, known.last.CreatedAt+uint64(time.Second.Microseconds()))) {
+		known.first = key
+	}
+	b.births.Add(ref, birth{known.first, key, srv})
+	return known.first
 }
 
 // countByFlushing counts partitions with the only harmless command that a send-only user has on 0.8.

@@ -152,6 +152,9 @@ func (l *link) send(c *call, r *request) error {
 	}
 	header := &r.header
 	header.Client, header.Session = cmp.Or(r.onBehalfOf, l.session.client), l.session.number
+	if l.established.Load() && c != nil && r.cmd.Spec().Class() == wire.Read { // so that a 0.10 node shows the session its own writes
+		header.Context.MetadataOp = max(header.Context.MetadataOp, l.session.commit.Load())
+	}
 	if !r.numbered {
 		header.Request = l.session.requests.Add(1)
 	}

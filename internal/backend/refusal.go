@@ -31,7 +31,9 @@ func explainStatus(srv *server, r *request, status iggy.Status) *iggy.Error {
 	case iggy.StatusUnauthorized:
 		return errForbidden(srv.version, r.cmd)
 	}
-	if known, ok := refusals[status]; ok {
+	// Any other refusal of a send is more likely a damaged success, which must not pass for "not stored".
+	_, send := r.cmd.(*wire.Send)
+	if known, ok := refusals[status]; ok && (!send || status == iggy.StatusNotFound) {
 		return &iggy.Error{Code: known.code, Detail: known.detail}
 	}
 	return iggy.Errorf(iggy.BackendError, "Iggy answered %s with status %d. Its log should say why.", r.cmd.Spec().Name, status)

@@ -10,6 +10,7 @@ import (
 	"math"
 	"regexp"
 	"slices"
+	"time"
 
 	"iggy-gateway/internal/iggy"
 	"iggy-gateway/internal/wire"
@@ -141,13 +142,18 @@ func (c *Client) checkChosenIDs(ctx context.Context, srv *server, messages []igg
 	if i < 0 {
 		return nil
 	}
-	if srv.deduplicates.Load() == nil {
+	// A server writes its configuration out just after it starts to listen. One that never shows it is taken to have the default.
+	const attempts = 20
+	for attempt := 1; srv.deduplicates.Load() == nil; attempt++ {
 		cmd := &wire.GetConfig{}
 		if err := c.do(ctx, &request{cmd: cmd}); err != nil {
 			return notWritten(err)
 		}
-		on := deduplicationOn.Match(unzip(cmd.Reply))
-		srv.deduplicates.Store(&on)
+		if setting := deduplication.FindSubmatch(unzip(cmd.Reply)); setting != nil || attempt == attempts {
+			srv.deduplicates.Store(new(setting != nil && string(setting[1]) == "true"))
+		} else if err := sleep(ctx, 50*time.Millisecond); err != nil {
+			return err
+		}
 	}
 	if *srv.deduplicates.Load() {
 		return errNotSupported(srv.version, "stops if message deduplication is on, as it is here, and a batch repeats ids. Leave id out")
@@ -155,7 +161,7 @@ func (c *Client) checkChosenIDs(ctx context.Context, srv *server, messages []igg
 	return nil
 }
 
-var deduplicationOn = regexp.MustCompile(`\[system\.message_deduplication\][^\[]*\benabled\s*=\s*true`)
+var deduplication = regexp.MustCompile(`\[system\.message_deduplication\][^\[]*\benabled\s*=\s*(\w+)`)
 
 // unzip returns the start of an archive's first file, or nothing.
 func unzip(archive []byte) []byte {

@@ -159,10 +159,8 @@ func (b *Backend) bind(ctx context.Context, n *node, s *session) (*link, error) 
 	if err != nil {
 		return nil, err
 	}
-	l.session.client = s.client
-	status, err := l.exchange(ctx, &request{
-		cmd: &wire.Bind{Greeting: b.greeting(wire.V010), Identity: s.identity(), Secret: s.secret}, numbered: true,
-	})
+	l.session, l.borrowed = s, true
+	status, err := l.exchange(ctx, &request{cmd: &wire.Bind{Greeting: b.greeting(wire.V010), Identity: s.identity(), Secret: s.secret}})
 	if err != nil || status != 0 {
 		l.retire()
 		if _, evicted := errors.AsType[*evictedError](err); evicted || l.server.version < wire.V010 || status != 0 && !transient(status) {
@@ -170,9 +168,6 @@ func (b *Backend) bind(ctx context.Context, n *node, s *session) (*link, error) 
 		}
 		return nil, loginFailure(status, err)
 	}
-	l.mu.Lock()
-	l.session, l.borrowed = s, true
-	l.mu.Unlock()
 	l.established.Store(true)
 	return l, nil
 }

@@ -112,7 +112,11 @@ func (c *Client) CreateToken(ctx context.Context, name string, lifetime uint64) 
 		lifetime = min(max(lifetime, 1e6), math.MaxUint32*1e6)
 	}
 	cmd := &wire.CreateToken{Name: name, Lifetime: lifetime}
-	err := c.do(ctx, &request{cmd: cmd})
+	r := &request{cmd: cmd}
+	err := c.do(ctx, r)
+	if r.numbered && iggy.CodeOf(err) == iggy.TokenExists { // which is how the server answers a repeat, since it keeps no secret
+		return "", iggy.Errorf(iggy.OutcomeUnknown, "The token may have been created, but its secret was lost on the way. Delete it and create it again.")
+	}
 	return cmd.Reply, err
 }
 

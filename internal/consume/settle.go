@@ -39,6 +39,10 @@ func errLeaseLost(why string) error {
 }
 
 func (g *Group) settle(ctx context.Context, r *Receipt, do settlement) (iggy.ConsumerOffset, error) {
+	if was := r.Group; was != g.Key && was.ID == g.Key.ID && was.NameHash == g.Key.NameHash && g.Key.Topic.Continues(was.Topic, r.Last.Timestamp) {
+		// The ledgers began anew with the topic's new key, as if in another process.
+		r.Group, r.Process = g.Key, ^g.service.process
+	}
 	if r.Group != g.Key || r.User != g.seen.client.UserID() {
 		return iggy.ConsumerOffset{}, iggy.Errorf(iggy.ForeignReceipt,
 			"The receipt is for another group or user, or for one that has since been deleted. Nothing was stored.")

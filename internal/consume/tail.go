@@ -21,6 +21,14 @@ type Cursor struct {
 	Positions []Position
 }
 
+func (c *Cursor) continuedBy(topic *iggy.Topic) bool {
+	var newest uint64
+	for _, p := range c.Positions {
+		newest = max(newest, p.Stamp)
+	}
+	return topic.Key().Continues(c.Topic, newest)
+}
+
 // Position is a place in one partition.
 type Position struct {
 	Partition uint32
@@ -119,7 +127,7 @@ func (t *Tail) checkOrigin(ctx context.Context) error {
 	if cursor.Topic == topic.Key() {
 		return nil
 	}
-	if cursor.NameHash == iggy.Hash(topic.Name) {
+	if cursor.NameHash == iggy.Hash(topic.Name) || cursor.continuedBy(topic) {
 		if cursor.StreamHash == hashOf(t.seen.ref.Stream) {
 			return nil
 		}
@@ -217,8 +225,8 @@ func (t *tailPass) run(ctx context.Context) error {
 // align gives the cursor one position for each partition that the topic has now.
 func (t *tailPass) align() {
 	topic, cursor := t.seen.topic, &t.Cursor
-	recreated := cursor.Topic != topic.Key()
-	if !recreated && slices.EqualFunc(cursor.Positions, topic.Partitions, func(a Position, b iggy.Partition) bool { return a.Partition == b.ID }) {
+	recreated := cursor.Topic != topic.Key() && !cursor.continuedBy(topic)
+	if cursor.Topic == topic.Key() && slices.EqualFunc(cursor.Positions, topic.Partitions, func(a Position, b iggy.Partition) bool { return a.Partition == b.ID }) {
 		return
 	}
 	old := cursor.Positions

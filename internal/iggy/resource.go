@@ -39,6 +39,15 @@ type TopicKey struct {
 	CreatedAt uint64
 }
 
+// Continues reports whether k is the topic that old was, seen after a restart. 0.7 and 0.8 then report the time at
+// which they logged its creation, which is a moment later. stamp is the time of a message that was in old,
+// or 0 if none is known: a topic that replaced old was created after that.
+func (k TopicKey) Continues(old TopicKey, stamp uint64) bool {
+	const usual, longest = 5_000, 5_000_000 // microseconds
+	drift := k.CreatedAt - old.CreatedAt
+	return k.ID == old.ID && k.CreatedAt >= old.CreatedAt && (stamp == 0 && drift < usual || drift < longest && k.CreatedAt <= stamp)
+}
+
 // Key returns the topic's identity.
 func (t *Topic) Key() TopicKey { return TopicKey{t.ID, t.CreatedAt} }
 

@@ -171,6 +171,11 @@ func (s *Server) StopNode(node int) {
 			*role = (*role + 1) % len(s.listeners)
 		}
 	}
+	s.eachTopic(func(t *topic) {
+		if !t.reloaded && (s.model.Version == wire.V07 || s.model.Version == wire.V08) {
+			t.CreatedAt, t.reloaded = t.CreatedAt+1, true // they come back with the time of the creation's log entry
+		}
+	})
 	s.eachPartition(func(p *partition) { p.saved, p.restarted = p.next, true })
 }
 

@@ -22,6 +22,7 @@ type topic struct {
 	groupsMade  uint32
 	turn        uint32
 	segmentSize uint64
+	reloaded    bool
 }
 
 // lag is how long after its reply a 0.9 server carries out a purge, or replaces a deleted partition.

@@ -1,0 +1,141 @@
+// Command bench compares the gateway with Iggy's own HTTP API and with the bare binary protocol.
+// It needs Linux, wrk, and a running 0.9 server. docs/performance.md has the method.
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"log"
+	"os"
+	"regexp"
+	"slices"
+	"time"
+
+	"github.com/alecthomas/kong"
+)
+
+type options struct {
+	TCP      string        `default:"127.0.0.1:8090" help:"Iggy's TCP address."`
+	HTTP     string        `default:"127.0.0.1:3000" help:"Iggy's HTTP address."`
+	Username string        `default:"iggy"`
+	Password string        `default:"iggy"           env:"IGGY_TEST_PASSWORD"`
+	Rounds   int           `default:"5"`
+	Duration time.Duration `default:"3s"             help:"Length of one measurement."`
+	Only     string        `help:"A regular expression that picks workloads by name."`
+	Gateway  string        `help:"A gateway binary to use instead of building one."`
+}
+
+type workload struct {
+	name          string
+	read, durable bool
+	count, size   int
+	// Iggy's HTTP API refuses writes beyond 32 at once, so it can have fewer callers.
+	callers, iggyCallers int
+}
+
+var workloads = []workload{
+	{name: "Send 1 × 200 B", count: 1, size: 200, callers: 1},
+	{name: "Send 1 × 200 B", count: 1, size: 200, callers: 32},
+	{name: "Send 1 × 200 B", count: 1, size: 200, callers: 256, iggyCallers: 32},
+	{name: "Send 1 × 200 B, durable", count: 1, size: 200, callers: 32, durable: true},
+	{name: "Send 100 × 1 kB", count: 100, size: 1000, callers: 8},
+	{name: "Read 100 × 1 kB", count: 100, size: 1000, callers: 8, read: true},
+	{name: "Read 1 × 1 kB", count: 1, size: 1000, callers: 32, read: true},
+}
+
+// storedForReads is how many messages a read picks its offset among.
+const storedForReads = 20_000
+
+// measurement is one side's run of one workload.
+type measurement struct {
+	succeeded, refused int
+	p50, p99           time.Duration
+	// CPU seconds of the gateway and of the server.
+	gatewayCPU, serverCPU float64
+}
+
+func main() {
+	var opts options
+	kong.Parse(&opts)
+	if err := run(&opts); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func run(opts *options) error {
+	only, err := regexp.Compile(opts.Only)
+	if err != nil {
+		return err
+	}
+	rig, err := newRig(opts)
+	if err != nil {
+		return err
+	}
+	defer rig.close()
+	fmt.Printf("Iggy %s. The idle gateway holds %.0f MiB.\n\n", rig.version, memory(rig.gateway.Process.Pid, "VmRSS"))
+	fmt.Println("| Work | Callers | Gateway, requests/s | Iggy HTTP | Binary | Gateway ÷ Iggy HTTP | p50 / p99 ms, gateway | Iggy HTTP | CPU µs, gateway + server | Iggy HTTP | Gateway peak, MiB |")
+	fmt.Println("|---|---|---|---|---|---|---|---|---|---|---|")
+	for _, w := range workloads {
+		if only.MatchString(fmt.Sprint(w.name, " ", w.callers)) {
+			if err := compare(rig, w); err != nil {
+				return fmt.Errorf("%s: %w", w.name, err)
+			}
+		}
+	}
+	return nil
+}
+
+// compare takes turns among the three sides, so that a change in the machine's mood hits them alike.
+func compare(rig *rig, w workload) error {
+	sides := []side{rig.throughGateway, rig.throughIggyHTTP, rig.throughBinary}
+	results := make([][]measurement, len(sides))
+	resetPeak(rig.gateway.Process.Pid)
+	for round := range rig.Rounds {
+		for turn := range sides {
+			i := (round + turn) % len(sides)
+			m, err := rig.measure(sides[i], w)
+			if err != nil {
+				return err
+			}
+			results[i] = append(results[i], m)
+		}
+	}
+	gateway, iggy := results[0], results[1]
+	rate := func(m measurement) float64 { return float64(m.succeeded) / rig.Duration.Seconds() }
+	rates := func(ms []measurement) string {
+		all := sorted(ms, rate)
+		text := fmt.Sprintf("%.0f (%.0f–%.0f)", median(ms, rate), all[0], all[len(all)-1])
+		if refused := sorted(ms, func(m measurement) float64 { return float64(m.refused) }); slices.Max(refused) > 0 {
+			text += fmt.Sprintf(", up to %.0f refused", slices.Max(refused))
+		}
+		return text
+	}
+	latency := func(ms []measurement) string {
+		return fmt.Sprintf("%.2f / %.1f", median(ms, func(m measurement) float64 { return m.p50.Seconds() * 1e3 }),
+			median(ms, func(m measurement) float64 { return m.p99.Seconds() * 1e3 }))
+	}
+	gatewayCPU := func(m measurement) float64 { return m.gatewayCPU * 1e6 / float64(m.succeeded) }
+	serverCPU := func(m measurement) float64 { return m.serverCPU * 1e6 / float64(m.succeeded) }
+	callers := fmt.Sprint(w.callers)
+	if w.iggyCallers != 0 {
+		callers += fmt.Sprintf(" (Iggy HTTP %d)", w.iggyCallers)
+	}
+	_, err := fmt.Fprintf(os.Stdout, "| %s | %s | %s | %s | %s | **%.2f** | %s | %s | %.0f + %.0f | %.0f | %.0f |\n",
+		w.name, callers, rates(gateway), rates(iggy), rates(results[2]), median(gateway, rate)/median(iggy, rate), latency(gateway), latency(iggy),
+		median(gateway, gatewayCPU), median(gateway, serverCPU), median(iggy, serverCPU), memory(rig.gateway.Process.Pid, "VmHWM"))
+	return err
+}
+
+func sorted(ms []measurement, figure func(measurement) float64) []float64 {
+	figures := make([]float64, len(ms))
+	for i, m := range ms {
+		figures[i] = figure(m)
+	}
+	slices.SortFunc(figures, cmp.Compare)
+	return figures
+}
+
+func median(ms []measurement, figure func(measurement) float64) float64 {
+	all := sorted(ms, figure)
+	return (all[len(all)/2] + all[(len(all)-1)/2]) / 2
+}

@@ -1,0 +1,143 @@
+package tests
+
+import (
+	"net/http"
+	"os"
+	"os/exec"
+	"regexp"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/go-chi/chi/v5"
+	"github.com/stretchr/testify/require"
+)
+
+func TestPublicRoutes(t *testing.T) {
+	everywhere(t, func(t *testing.T, w *world) {
+		visitor := w.anonymous()
+		for _, link := range visitor.get("/").json("links").Map() {
+			if link.Str != "/streams" {
+				visitor.get(link.Str).is(200)
+			}
+		}
+		visitor.get("/ping").has("status", `"ok"`)
+		visitor.do(http.MethodHead, "/healthz", "").is(200)
+		for _, file := range regexp.MustCompile(`(?:src|href)="([^"]+)"`).FindAllSubmatch(visitor.get("/docs").body, -1) {
+			require.True(t, strings.HasPrefix(string(file[1]), "/docs/"), "the page loads %s", file[1])
+			visitor.get(string(file[1])).is(200)
+		}
+	})
+}
+
+func TestEveryRouteIsInTheDocument(t *testing.T) {
+	on(t, anyModel, func(t *testing.T, w *world) {
+		var served, documented []string
+		require.NoError(t, chi.Walk(w.main.Routes, func(method, route string, _ http.Handler, _ ...func(http.Handler) http.Handler) error {
+			if method != http.MethodHead && !strings.HasPrefix(route, "/docs") && !strings.HasPrefix(route, "/console") {
+				served = append(served, method+" "+route)
+			}
+			return nil
+		}))
+		doc, _ := document()
+		for path, item := range doc.Paths.Map() {
+			for method, operation := range item.Operations() {
+				documented = append(documented, method+" "+path)
+				if operation.Tags[0] == "gateway" {
+					continue
+				}
+				// The refusal of an unknown parameter lists the known ones, and comes before any other check.
+				var parameters []string
+				for _, p := range operation.Parameters {
+					if p.Value.In == "query" && p.Value.Name != "access_token" {
+						parameters = append(parameters, p.Value.Name)
+					}
+				}
+				target := regexp.MustCompile(`\{\w+\}`).ReplaceAllString(path, "1")
+				_, known, _ := strings.Cut(w.do(method, target+"?zzz=1", "").problem(400, "unknown_parameter").text("detail"), "The choices are ")
+				require.ElementsMatch(t, parameters, regexp.MustCompile(`\w+`).FindAllString(known, -1), path)
+				w.anonymous().do(method, target, "").problem(401, "unauthenticated")
+			}
+		}
+		require.ElementsMatch(t, served, documented)
+	})
+}
+
+func TestBadRequests(t *testing.T) {
+	on(t, anyModel, func(t *testing.T, w *world) {
+		messages := w.topic(1) + "/messages"
+		w.get("/nothing").problem(404, "route_not_found", "/docs")
+		w.get("/streams/").problem(404, "route_not_found", "slash")
+		require.Equal(t, "GET, POST", w.del("/streams").problem(405, "method_not_allowed").header.Get("Allow"))
+		w.post("/streams", "{\n  \"name\": nope}").problem(400, "malformed_json", "line 2, column")
+		w.post("/streams", `{"name":"a"`).problem(400, "malformed_json", "ends too early")
+		w.post("/streams", `{"name":"a","name":"b"}`).problem(400, "malformed_json", "name appears twice")
+		w.post("/streams", `[]`).problem(422, "invalid_field", "object")
+		w.post("/streams", `{"nmae":"a"}`).problem(422, "unknown_field", "Did you mean name?").has("errors.0.field", `"nmae"`)
+		w.post("/streams", `{"name":7}`).problem(422, "invalid_field", "name must be a string")
+		w.post(messages, `{"payload_text":"x"}`).problem(422, "unknown_field", `{"messages"`)
+		w.post(messages, "{\"a\":1}\n{\"a\":2}").is(422)
+		w.post(messages, `{"messages":[{"payload_json":%s}]}`, strings.Repeat("[", 300)+strings.Repeat("]", 300)).problem(400, "malformed_json", "256")
+		w.post(messages, `{"messages":[%s{}]}`, strings.Repeat(`{"payload_json":1},`, 100)).problem(413, "too_many_messages", "100")
+
+		large := `{"messages":[{"payload_text":"` + strings.Repeat("x", 1<<20) + `"}]}`
+		w.post(messages, "%s", large).problem(413, "body_too_large", "1048576")
+		w.with("Content-Encoding", "gzip").post(messages, "%s", zipped(t, large)).problem(413, "body_too_large")
+		w.with("Content-Encoding", "gzip").post(messages, "plain text").problem(400, "malformed_body", "gzip")
+		w.with("Content-Encoding", "br").post(messages, "{}").problem(415, "unsupported_encoding")
+		w.get(messages).holds()
+
+		r := w.with("X-Request-Id", "mine-1").get("/nothing")
+		require.Equal(t, []string{"mine-1", "mine-1"}, []string{r.header.Get("X-Request-Id"), r.text("request_id")})
+		eventually(t, "the request is logged", func() bool { return strings.Contains(w.main.log.String(), `"request_id":"mine-1"`) })
+	}, "--max-body", "1MiB", "--max-messages", "100")
+}
+
+func TestBadFlagsAreNamed(t *testing.T) {
+	t.Parallel()
+	for flags, want := range map[string]string{
+		"--backend http://iggy:8090": "host:port", "--dialect 0.5": "0.10, 0.9, 0.8 or 0.0", "--peers a:1": "--secret",
+		"--max-body lots": "16MiB", "--max-members 0": "--max-members must be above zero", "--tls-cert a": "--tls-key",
+		"--cors-origin https://a.example/": "no path", "--sandbox --backend a:1": "--sandbox replaces Iggy",
+	} {
+		_, err := parseFlags(strings.Fields(flags)...)
+		require.ErrorContains(t, err, want)
+	}
+}
+
+// TestReadmeTour runs the README's curl commands as they are written, against the installed binary in another folder.
+func TestReadmeTour(t *testing.T) {
+	t.Parallel()
+	for _, tool := range []string{"curl", "sh"} {
+		if _, err := exec.LookPath(tool); err != nil {
+			t.Skipf("the tour needs %s", tool)
+		}
+	}
+	readme, err := os.ReadFile("../README.md")
+	require.NoError(t, err)
+	_, tour, _ := strings.Cut(strings.ReplaceAll(string(readme), "\r\n", "\n"), "\n## Tour\n")
+	tour, _, _ = strings.Cut(tour, "\n## ")
+	var script, expected []string
+	for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(tour, -1) {
+		for line := range strings.Lines(block[1]) {
+			if output, ok := strings.CutPrefix(line, "# → "); ok {
+				expected = append(expected, strings.ReplaceAll(regexp.QuoteMeta(strings.TrimSpace(output)), "…", ".*"))
+			}
+		}
+		script = append(script, block[1])
+	}
+	require.Greater(t, len(expected), 8)
+
+	address := freeAddress(t)
+	gateway, _ := spawnGateway(t, address, "--sandbox")
+	shell := exec.Command("sh", "-eu", "-c", strings.ReplaceAll(strings.Join(script, ""), "localhost:8080", address))
+	shell.Dir = t.TempDir()
+	output, err := shell.CombinedOutput()
+	require.NoError(t, err, "%s", output)
+	require.Regexp(t, "^"+strings.Join(expected, "\n")+"\n$", string(output))
+
+	require.NoError(t, exec.Command(gateway.command[0], "health", "--listen", address).Run())
+	require.Zero(t, gateway.signal(syscall.SIGTERM))
+	require.Contains(t, string(gateway.log()), "in memory only")
+	require.Error(t, exec.Command(gateway.command[0], "health", "--listen", address).Run())
+}
