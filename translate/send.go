@@ -103,8 +103,15 @@ func (l *messageList) UnmarshalJSONFrom(in *jsontext.Decoder) error {
 	return err
 }
 
-// DecodeSend reads the body of a send.
+// DecodeSend reads the body of a send. The batch may point into it, and has to be freed.
 func DecodeSend(body []byte, limits *Limits) (produce.Batch, error) {
+	if batch, ok := scanSend(body, limits); ok {
+		return batch, nil
+	}
+	return decodeSendPlainly(body, limits)
+}
+
+func decodeSendPlainly(body []byte, limits *Limits) (produce.Batch, error) {
 	body, err := jsonText(body, limits)
 	if err != nil {
 		return produce.Batch{}, err

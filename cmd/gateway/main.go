@@ -10,7 +10,7 @@ import (
 	"net/http"
 	"os"
 	"os/signal"
-	"runtime/debug"
+	"runtime/pprof"
 	"syscall"
 	"time"
 
@@ -42,14 +42,28 @@ func untilSignal() (context.Context, context.CancelFunc) {
 	return signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 }
 
-type serveCommand struct{ app.Config }
+type serveCommand struct {
+	app.Config
+	CPUProfile string `group:"Telemetry" help:"Write a CPU profile of the whole run to this file." name:"cpu-profile"`
+}
 
 func (*serveCommand) Help() string {
 	return `JSON over HTTP for Apache Iggy. The other commands are "gateway sandbox" and "gateway health".`
 }
 
 func (s *serveCommand) Run() error {
-	tuneCollector(int64(s.MaxMemory + s.IdempotencyMemory))
+	tune(&s.Config)
+	if s.CPUProfile != "" {
+		file, err := os.Create(s.CPUProfile)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		if err := pprof.StartCPUProfile(file); err != nil {
+			return err
+		}
+		defer pprof.StopCPUProfile()
+	}
 	signalled, stop := untilSignal()
 	defer stop()
 	gateway, err := app.Start(&s.Config, os.Stderr)
@@ -65,14 +79,6 @@ func (s *serveCommand) Run() error {
 	defer stop()
 	gateway.Stop(impatient)
 	return err
-}
-
-// tuneCollector suits the garbage collector to a small heap that turns over quickly, unless the operator has.
-func tuneCollector(budget int64) {
-	if os.Getenv("GOMEMLIMIT") == "" {
-		const rest = 96 << 20 // connections, stacks and tables
-		debug.SetMemoryLimit(budget + rest)
-	}
 }
 
 type sandboxCommand struct {

@@ -174,7 +174,7 @@ func (c *Client) link(ctx context.Context, n *node, _ *request) (*link, error) {
 	p := c.pool(n)
 	var best *link
 	for _, l := range p.links {
-		if l.load() <= cap(l.slots)/2 { // a pipeline is cheaper than a second connection
+		if l.roomy() {
 			c.mu.Unlock()
 			return l, nil
 		}

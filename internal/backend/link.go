@@ -41,6 +41,8 @@ type link struct {
 	borrowed    bool
 	established atomic.Bool
 	closed      atomic.Bool
+	// weight is about the bytes that the requests in flight and their replies move.
+	weight atomic.Int64
 
 	mu       sync.Mutex
 	pending  map[uint64]*call
@@ -76,6 +78,10 @@ func newLink(b *Backend, n *node, srv *server, conn net.Conn) *link {
 
 func (l *link) load() int { return len(l.slots) }
 
+// roomy reports whether a request would not wait long here. For small ones a pipeline is cheaper than a second
+// connection. Large ones are better spread, so that more of the server's threads copy them and none holds up the rest.
+func (l *link) roomy() bool { return l.load() <= cap(l.slots)/2 && l.weight.Load() < 256<<10 }
+
 func (l *link) alive() bool { return l != nil && !l.closed.Load() }
 
 // exchange sends a request and decodes its reply into r.cmd. It is the only way to a server, so the guards sit here.
@@ -96,6 +102,8 @@ func (l *link) exchange(ctx context.Context, r *request) (iggy.Status, error) {
 		done: make(chan struct{}), deadline: now.Add(l.backend.cfg.Timeout + r.wait),
 		keep: r.keep, write: r.cmd.Spec().Class() != wire.Read,
 	}
+	l.weight.Add(int64(r.size + r.keep))
+	defer l.weight.Add(-int64(r.size + r.keep))
 	if err := l.send(c, r); err != nil {
 		l.slots.release()
 		return 0, err

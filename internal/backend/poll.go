@@ -194,7 +194,7 @@ func (c *Client) peekAs(ctx context.Context, place wire.Place, start iggy.Start)
 	if err != nil {
 		return sample{}, false, err
 	}
-	const usual = 256 << 10
+	const usual = 16 << 10
 	b, err := c.run(ctx, v, query{place: place, start: start, count: 1, keep: usual, limit: usual})
 	if err != nil {
 		return sample{}, false, err

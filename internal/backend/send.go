@@ -70,6 +70,9 @@ func (l Limits) checkMessage(m *iggy.Message, index int) error {
 // Batching tracks how full one send is. The zero value is empty.
 type Batching struct{ bytes, headers int }
 
+// Bytes returns about the size of the send.
+func (b *Batching) Bytes() int { return b.bytes }
+
 // Add counts messages in and reports true, unless they would overfill a send that is not empty.
 func (b *Batching) Add(l Limits, messages []iggy.Message) bool {
 	next := *b

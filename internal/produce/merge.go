@@ -11,6 +11,13 @@ import (
 
 // Each queue has one send in flight. Whatever arrives meanwhile goes together in the next,
 // so a lone send waits for nothing and the merging grows with the load, with no timer.
+//
+// A large chunk gains nothing by merging, and the server would sit idle while the next is copied,
+// so a few of those go side by side. Requests that overlap have no order to keep.
+const (
+	largeChunk      = 32 << 10
+	largeSideBySide = 8
+)
 
 type queueKey struct {
 	client *backend.Client
@@ -18,7 +25,10 @@ type queueKey struct {
 	target iggy.Partitioning
 }
 
-type queue struct{ waiting []*entry }
+type queue struct {
+	inFlight int
+	waiting  []*entry
+}
 
 // An entry is one request's chunk.
 type entry struct {
@@ -29,15 +39,18 @@ type entry struct {
 	err      error
 }
 
-func (p *Producer) submit(ctx context.Context, key queueKey, limits backend.Limits, messages []iggy.Message) (iggy.Placement, error) {
+func (p *Producer) submit(ctx context.Context, key queueKey, limits backend.Limits, messages []iggy.Message, size int) (iggy.Placement, error) {
 	if key.target.Kind == iggy.Balanced { // the server takes one turn for each command
 		return p.send(ctx, key, 1, messages)
 	}
 	p.mu.Lock()
-	q, busy := p.queues[key]
-	if !busy {
+	q := p.queues[key]
+	if q == nil {
 		q = &queue{}
 		p.queues[key] = q
+	}
+	if q.inFlight == 0 || size >= largeChunk && q.inFlight < largeSideBySide {
+		q.inFlight++
 		p.mu.Unlock()
 		placed, err := p.send(ctx, key, 1, messages)
 		if next := p.take(key, q, limits); next != nil {
@@ -80,12 +93,14 @@ func (p *Producer) withdraw(q *queue, e *entry) bool {
 	return i >= 0
 }
 
-// take removes as many entries as fit one send. With none waiting it removes the queue.
+// take removes as many entries as fit one send. With none waiting, the caller's turn ends.
 func (p *Producer) take(key queueKey, q *queue, limits backend.Limits) []*entry {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if len(q.waiting) == 0 {
-		delete(p.queues, key)
+		if q.inFlight--; q.inFlight == 0 {
+			delete(p.queues, key)
+		}
 		return nil
 	}
 	var size backend.Batching

@@ -236,7 +236,7 @@ func (p *Producer) sendRun(ctx context.Context, key queueKey, limits backend.Lim
 		for to < len(r.messages) && size.Add(limits, r.messages[to:to+1]) {
 			to++
 		}
-		placed, err := p.submit(ctx, key, limits, r.messages[from:to])
+		placed, err := p.submit(ctx, key, limits, r.messages[from:to], size.Bytes())
 		result := Result{Stored, placed}
 		if err != nil {
 			result = Result{NotStored, iggy.Placement{Partition: r.target.Partition, HasPartition: r.target.Kind == iggy.ByPartition}}

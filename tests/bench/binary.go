@@ -84,12 +84,12 @@ func (r *rig) throughBinary(w workload, topic string) (measurement, error) {
 			err := caller.conn.SetDeadline(deadline.Add(10 * time.Second))
 			for err == nil && time.Now().Before(deadline) {
 				var cmd wire.Command = &wire.Send{Topic: ref, Partitioning: iggy.Partitioning{Kind: iggy.ByPartition}, Messages: messages}
-				if w.read {
-					start := iggy.Start{Kind: iggy.AtOffset, Value: mathrand.Uint64N(uint64(storedForReads - w.count + 1))}
+				if w.read() {
+					start := iggy.Start{Kind: iggy.AtOffset, Value: mathrand.Uint64N(uint64(w.among - w.count + 1))}
 					cmd = &wire.Poll{Place: wire.Place{Topic: ref}, Start: start, Count: uint32(w.count)}
 				}
 				var head wire.ReplyHeader
-				if head, _, err = caller.exchange(cmd); head.Status == 0 && (!w.read || head.BodySize > w.count*w.size) {
+				if head, _, err = caller.exchange(cmd); head.Status == 0 && (!w.read() || head.BodySize > w.count*w.size) {
 					succeeded.Add(1)
 				} else {
 					refused.Add(1)

@@ -26,9 +26,11 @@ type options struct {
 }
 
 type workload struct {
-	name          string
-	read, durable bool
-	count, size   int
+	name        string
+	durable     bool
+	count, size int
+	// among is how many messages a read picks its offset among. It is 0 for a send.
+	among int
 	// Iggy's HTTP API refuses writes beyond 32 at once, so it can have fewer callers.
 	callers, iggyCallers int
 }
@@ -39,12 +41,14 @@ var workloads = []workload{
 	{name: "Send 1 × 200 B", count: 1, size: 200, callers: 256, iggyCallers: 32},
 	{name: "Send 1 × 200 B, durable", count: 1, size: 200, callers: 32, durable: true},
 	{name: "Send 100 × 1 kB", count: 100, size: 1000, callers: 8},
-	{name: "Read 100 × 1 kB", count: 100, size: 1000, callers: 8, read: true},
-	{name: "Read 1 × 1 kB", count: 1, size: 1000, callers: 32, read: true},
+	// The server keeps a partition's newest megabyte in memory, and reads the rest from its files.
+	{name: "Read 100 × 1 kB, recent", count: 100, size: 1000, callers: 8, among: 900},
+	{name: "Read 1 × 1 kB, recent", count: 1, size: 1000, callers: 32, among: 900},
+	{name: "Read 100 × 1 kB, older", count: 100, size: 1000, callers: 8, among: 20_000},
+	{name: "Read 1 × 1 kB, older", count: 1, size: 1000, callers: 32, among: 20_000},
 }
 
-// storedForReads is how many messages a read picks its offset among.
-const storedForReads = 20_000
+func (w workload) read() bool { return w.among > 0 }
 
 // measurement is one side's run of one workload.
 type measurement struct {

@@ -142,7 +142,7 @@ func (r *rig) measure(run side, w workload) (measurement, error) {
 	// At least one send, so that no side waits for the new partition.
 	filling := workload{count: 100, size: w.size}
 	var want int
-	for body := gatewayBody(filling); want == 0 || w.read && want < storedForReads; want += filling.count {
+	for body := gatewayBody(filling); want == 0 || w.read() && want < w.among; want += filling.count {
 		if _, err := call[struct{}](r.basic, http.MethodPost, url+"/messages", body); err != nil {
 			return measurement{}, err
 		}
@@ -157,7 +157,7 @@ func (r *rig) measure(run side, w workload) (measurement, error) {
 		return m, err
 	}
 	m.gatewayCPU, m.serverCPU = cpuSeconds(r.gateway.Process.Pid)-gatewayBefore, cpuSeconds(r.serverPID)-serverBefore
-	if !w.read {
+	if !w.read() {
 		want += m.succeeded * w.count
 	}
 	held, err := call[struct {

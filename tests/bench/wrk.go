@@ -68,7 +68,7 @@ func gatewayBody(w workload) string { return "{" + messagesOf(w, `{"payload_base
 
 func (r *rig) throughGateway(w workload, topic string) (measurement, error) {
 	url := r.url + r.topicPath(topic) + "/messages"
-	if w.read {
+	if w.read() {
 		url = fmt.Sprintf("%s%s/partitions/0/messages?count=%d&offset=", r.url, r.topicPath(topic), w.count)
 	}
 	return r.wrk(w, w.callers, url, r.basic, gatewayBody(w))
@@ -76,7 +76,7 @@ func (r *rig) throughGateway(w workload, topic string) (measurement, error) {
 
 func (r *rig) throughIggyHTTP(w workload, topic string) (measurement, error) {
 	url := "http://" + r.HTTP + r.topicPath(topic) + "/messages"
-	if w.read {
+	if w.read() {
 		url += fmt.Sprintf("?consumer_id=1&partition_id=0&kind=offset&count=%d&auto_commit=false&value=", w.count)
 	}
 	body := `{"partitioning":{"kind":"partition_id","value":"AAAAAA=="},` + messagesOf(w, `{"id":0,"payload":%q}`) + "}"
@@ -85,8 +85,8 @@ func (r *rig) throughIggyHTTP(w workload, topic string) (measurement, error) {
 
 func (r *rig) wrk(w workload, callers int, url, authorization, body string) (m measurement, err error) {
 	var offsets int
-	if w.read {
-		offsets = storedForReads - w.count + 1
+	if w.read() {
+		offsets = w.among - w.count + 1
 		// wrk looks only at statuses, and an empty read succeeds too.
 		reply, err := call[struct{ Messages []struct{} }](authorization, http.MethodGet, url+strconv.Itoa(offsets-1), "")
 		if err != nil || len(reply.Messages) != w.count {

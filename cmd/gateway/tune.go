@@ -1,0 +1,35 @@
+package main
+
+import (
+	"net"
+	"os"
+	"runtime"
+	"runtime/debug"
+	"slices"
+
+	"iggy-gateway/cmd/gateway/app"
+)
+
+// ballast is never touched, so it takes no memory. It makes the collector let this much more garbage gather
+// between runs: with a live heap of a few megabytes it would otherwise run a hundred times a second under load.
+var ballast []byte //nolint:unused // Being reachable is its use.
+
+// tune suits the runtime to the gateway, where the operator has not tuned it.
+func tune(cfg *app.Config) {
+	if os.Getenv("GOGC") == "" {
+		ballast = make([]byte, 20<<20)
+	}
+	if os.Getenv("GOMEMLIMIT") == "" {
+		const rest = 96 << 20 // connections, stacks and tables
+		debug.SetMemoryLimit(int64(cfg.MaxMemory+cfg.IdempotencyMemory) + rest)
+	}
+	// On two cores that Iggy shares, a second thread spends more on waking and spinning than it gets done.
+	if os.Getenv("GOMAXPROCS") == "" && runtime.GOMAXPROCS(0) == 2 && !cfg.Sandbox && slices.ContainsFunc(cfg.Backend, onThisMachine) {
+		runtime.GOMAXPROCS(1)
+	}
+}
+
+func onThisMachine(address string) bool {
+	host, _, _ := net.SplitHostPort(address) // checked with the flags
+	return host == "localhost" || net.ParseIP(host).IsLoopback()
+}
