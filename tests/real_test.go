@@ -115,7 +115,7 @@ func TestRealUpgradeBehindARunningGateway(t *testing.T) {
 func TestRealDeduplicatingServerSurvives(t *testing.T) {
 	for _, variable := range []string{iggy07, iggy08} {
 		t.Run(variable, func(t *testing.T) {
-			w, _ := realWorld(t, variable, "IGGY_SYSTEM_MESSAGE_DEDUPLICATION_ENABLED=true")
+			w, _ := realWorld(t, variable, "IGGY_SYSTEM_MESSAGE_DEDUPLICATION_ENABLED=true", "IGGY_HTTP_ENABLED=true", "IGGY_HTTP_ADDRESS="+freeAddress(t))
 			topic := w.topic(1)
 			w.post(topic+"/messages", `{"messages":[{"payload_text":"x","id":"1"}]}`).problem(501, "not_supported", "deduplication")
 			w.send(topic, 0, "fine")
