@@ -57,6 +57,9 @@ func (a *API) serve(route route) http.HandlerFunc {
 		case err == nil:
 		case route.events && (c.Started() || iggy.Passing(err)):
 			c.endEvents(err)
+		case c.client != nil && c.body == nil:
+			c.unreserve()
+			c.SendProblemEarly(r, c.Problem(err))
 		default:
 			c.Fail(err)
 		}

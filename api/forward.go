@@ -26,6 +26,9 @@ func (a *API) atOwner(handle func(*call, *consume.Group) error) func(*call) erro
 			// Whatever a group's route does may be done twice: the first time died with its replica, or is fenced.
 			key := fmt.Sprint("group ", group.Key.Topic.CreatedAt, group.Key.Topic.ID, group.Key.ID)
 			if served, err := c.forward(key, body, true); served || err != nil {
+				if served && !a.Peers.Serves(key) {
+					group.Yield()
+				}
 				return err
 			}
 		}

@@ -54,7 +54,8 @@ func (a *API) uploadLines(c *call) error {
 	if u.home.Kind == iggy.ByPartition {
 		problem.PartitionID = &u.home.Partition
 	}
-	c.SendProblem(problem)
+	c.unreserve()
+	c.SendProblemEarly(c.r, problem)
 	return nil
 }
 

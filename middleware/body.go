@@ -86,7 +86,7 @@ func ReadBody(r *http.Request, limit int, reserve func(bytes int) error) (*buffe
 				return nil, err
 			}
 		}
-		if err == io.EOF { //nolint:errorlint // Readers return it bare.
+		if err == io.EOF {
 			return body, nil
 		} else if err != nil {
 			return nil, err

@@ -2,6 +2,8 @@
 package middleware
 
 import (
+	"cmp"
+	"io"
 	"net/http"
 	"strconv"
 	"time"
@@ -108,6 +110,24 @@ func (x *Exchange) SendProblem(p *translate.Problem) {
 		panic(http.ErrAbortHandler)
 	}
 	_ = x.Send(int(p.Status), translate.ProblemMediaType, translate.AppendJSON(nil, p)) // the caller has left
+}
+
+// SendProblemEarly is SendProblem for a request whose body is not all read. It then lets the rest arrive, for a while:
+// many clients look at no reply until they have sent everything, and would see only a broken connection.
+func (x *Exchange) SendProblemEarly(r *http.Request, p *translate.Problem) {
+	const drainedAnyway = 256 << 10 // by net/http
+	attentive := r.ProtoMajor > 1 || len(r.Header["Expect"]) > 0
+	if attentive || x.Started() || r.ContentLength >= 0 && r.ContentLength <= drainedAnyway || p.Code == string(iggy.BodyTimeout) {
+		x.SendProblem(p)
+		return
+	}
+	control, body := http.NewResponseController(x.ResponseWriter), translate.AppendJSON(nil, p)
+	x.Header().Set("Content-Length", strconv.Itoa(len(body)))
+	x.Header().Set("Connection", "close")
+	if cmp.Or(control.EnableFullDuplex(), x.Send(int(p.Status), translate.ProblemMediaType, body), control.Flush(),
+		control.SetReadDeadline(time.Now().Add(x.writeTimeout))) == nil {
+		_, _ = io.Copy(io.Discard, r.Body) // however it ends, the reply is out
+	}
 }
 
 // Fail writes the problem for an error.

@@ -35,7 +35,8 @@ func wakeLatency(b *testing.B, idle time.Duration, rounds, topics int, producer 
 			time.Sleep(time.Duration(n) * 37 * time.Millisecond)
 			for round := range rounds {
 				read := later(func() time.Time {
-					for len(w.get(fmt.Sprintf("%s/messages?wait=60s&offset=%d", w.partition(topic, 0), round+1)).payloads()) == 0 { //nolint:revive // It asks again.
+					for woken := false; !woken; {
+						woken = len(w.get(fmt.Sprintf("%s/messages?wait=60s&offset=%d", w.partition(topic, 0), round+1)).payloads()) > 0
 					}
 					return time.Now()
 				})

@@ -237,7 +237,7 @@ func (e event) text(path string) string { return gjson.Get(e.data, path).String(
 
 func (c caller) events(path string) *events {
 	c.t.Helper()
-	response, err := c.open(http.MethodGet, path, nil) //nolint:bodyclose // In the cleanup.
+	response, err := c.open(http.MethodGet, path, nil)
 	require.NoError(c.t, err)
 	c.t.Cleanup(func() { _ = response.Body.Close() })
 	require.Equal(c.t, 200, response.StatusCode)

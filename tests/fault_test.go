@@ -104,7 +104,8 @@ func (s *saboteur) serve(front net.Conn) {
 	defer back.Close()
 	var relays sync.WaitGroup
 	relay := func(to, from net.Conn) {
-		for s.harm(to, from) { //nolint:revive // The work is in the condition.
+		for alive := true; alive; {
+			alive = s.harm(to, from)
 		}
 		_, _ = front.Close(), back.Close()
 	}

@@ -168,6 +168,18 @@ func TestUploadThatBreaksOffStoresNoHalfLine(t *testing.T) {
 	})
 }
 
+func TestRefusalReachesACallerThatSendsEverythingFirst(t *testing.T) {
+	on(t, anyModel, func(t *testing.T, w *world) {
+		topic, file := w.topic(1), "good\nbad\xff\n"+strings.Repeat("more\n", 4<<20)
+		for route, want := range map[string]string{"/messages/lines": `"resume_from_line":2`, "/messages/raw": "body_too_large"} {
+			answer, err := io.ReadAll(w.dial("POST %s HTTP/1.1\r\nHost: x\r\nAuthorization: %s\r\nContent-Length: %d\r\n\r\n%s",
+				topic+route, w.header.Get("Authorization"), len(file), file))
+			require.NoError(t, err)
+			require.Contains(t, string(answer), want)
+		}
+	})
+}
+
 func TestFailedExportBreaksTheConnection(t *testing.T) {
 	on(t, anyModel, func(t *testing.T, w *world) {
 		topic := w.topic(1)

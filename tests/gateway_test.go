@@ -73,7 +73,7 @@ func TestBadRequests(t *testing.T) {
 		w.post("/streams", `{"name":"a"`).problem(400, "malformed_json", "ends too early")
 		w.post("/streams", `{"name":"a","name":"b"}`).problem(400, "malformed_json", "name appears twice")
 		w.post("/streams", `[]`).problem(422, "invalid_field", "object")
-		w.post("/streams", `{"nmae":"a"}`).problem(422, "unknown_field", "Did you mean name?").has("errors.0.field", `"nmae"`)
+		w.post("/streams", `{"namez":"a"}`).problem(422, "unknown_field", "Did you mean name?").has("errors.0.field", `"namez"`)
 		w.post("/streams", `{"name":7}`).problem(422, "invalid_field", "name must be a string")
 		w.post(messages, `{"payload_text":"x"}`).problem(422, "unknown_field", `{"messages"`)
 		w.post(messages, "{\"a\":1}\n{\"a\":2}").is(422)

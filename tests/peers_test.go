@@ -34,7 +34,7 @@ func (w *world) peers(count int, flags ...string) []*gateway {
 func TestAnyReplicaServesAnyRequest(t *testing.T) {
 	everywhere(t, func(t *testing.T, w *world) {
 		topic := w.topic(1)
-		group, replicas := w.group(topic), w.peers(3)
+		group, replicas := w.group(topic), w.peers(3, "--member-idle", "1h")
 		for i := range 6 {
 			for _, r := range replicas {
 				r.with("Idempotency-Key", fmt.Sprint(i)).with("Content-Encoding", "gzip").post(topic+"/messages/raw", "%s", zipped(t, fmt.Sprint("m", i))).is(201)
@@ -49,9 +49,11 @@ func TestAnyReplicaServesAnyRequest(t *testing.T) {
 
 		w.send(topic, 0, "last")
 		delivery := replicas[0].post(group+"/receive", `{"wait":30}`).holds("last")
+		var killed *gateway
 		var survivors []*gateway
 		for _, r := range replicas {
 			if r.metric("iggy_gateway_members") == 1 {
+				killed = r
 				r.kill()
 			} else {
 				survivors = append(survivors, r)
@@ -60,6 +62,15 @@ func TestAnyReplicaServesAnyRequest(t *testing.T) {
 		require.Len(t, survivors, 2)
 		survivors[0].settle(group+"/ack", delivery, "").has("lag", "0")
 		survivors[1].post(group+"/receive", "").has("reason", `"caught_up"`)
+
+		// When the first choice returns, the stand-in gives its member up.
+		returned := w.replica("--listen", killed.Address, "--peers", strings.Join([]string{replicas[0].Address, replicas[1].Address, replicas[2].Address}, ","), "--secret", secret)
+		eventually(t, "only the returned replica has a member", func() bool {
+			for _, r := range survivors {
+				r.post(group+"/receive", "").is(200)
+			}
+			return returned.metric("iggy_gateway_members") == 1 && survivors[0].metric("iggy_gateway_members")+survivors[1].metric("iggy_gateway_members") == 0
+		})
 	})
 }
 
@@ -67,13 +78,16 @@ func TestAnyReplicaServesAnyRequest(t *testing.T) {
 type workforce struct {
 	replicas []caller
 	turn     atomic.Int64
+	// toil is how long a batch takes, in nanoseconds.
+	toil     atomic.Int64
 	stopping atomic.Bool
 	workers  sync.WaitGroup
 
 	mu sync.Mutex
-	// handled counts how often each message was processed. acked has those that an ack's 200 has finished.
-	handled  map[string]int
-	acked    map[string]bool
+	// handled counts how often each message was processed.
+	handled map[string]int
+	// acked has when an ack's 200 first finished each batch's first message. undone has those that a later receive got again.
+	acked    map[string]time.Time
 	undone   []string
 	outcomes map[string]int
 }
@@ -96,9 +110,7 @@ func (f *workforce) handle(texts ...string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for _, text := range texts {
-		if f.handled[text]++; f.acked[text] {
-			f.undone = append(f.undone, text)
-		}
+		f.handled[text]++
 	}
 }
 
@@ -111,11 +123,12 @@ func (f *workforce) done() int {
 // startWork has 8 workers consume a group. They walk away from one batch in fifty.
 func startWork(t *testing.T, group string, replicas ...caller) *workforce {
 	t.Helper()
-	f := &workforce{replicas: replicas, handled: map[string]int{}, acked: map[string]bool{}, outcomes: map[string]int{}}
+	f := &workforce{replicas: replicas, handled: map[string]int{}, acked: map[string]time.Time{}, outcomes: map[string]int{}}
 	for worker := range 8 {
 		random := rand.New(rand.NewPCG(uint64(worker), 0))
 		f.workers.Go(func() {
 			for !f.stopping.Load() {
+				asked := time.Now()
 				delivery := f.post(group+"/receive", `{"count":50,"wait":"200ms","lease":"1s"}`)
 				if delivery.status != 200 {
 					time.Sleep(20 * time.Millisecond)
@@ -125,13 +138,15 @@ func startWork(t *testing.T, group string, replicas ...caller) *workforce {
 					continue
 				}
 				f.handle(texts...)
-				if f.post(group+"/ack", fmt.Sprintf(`{"receipt":%q}`, delivery.text("receipt"))).status == 200 {
-					f.mu.Lock()
-					for _, text := range texts {
-						f.acked[text] = true
-					}
-					f.mu.Unlock()
+				time.Sleep(time.Duration(f.toil.Load()))
+				ack := f.post(group+"/ack", fmt.Sprintf(`{"receipt":%q}`, delivery.text("receipt")))
+				f.mu.Lock()
+				if finished, ok := f.acked[texts[0]]; ok && finished.Before(asked) {
+					f.undone = append(f.undone, texts[0])
+				} else if !ok && ack.status == 200 {
+					f.acked[texts[0]] = time.Now()
 				}
+				f.mu.Unlock()
 			}
 		})
 	}
@@ -217,9 +232,11 @@ func TestWorkersLoseNothingWhenAReplicaIsKilled(t *testing.T) {
 // visit has another member join, do some work and leave: a native one if IGGY_TEST_PYTHON has the SDK.
 func visit(t *testing.T, w *world, topic, group string, f *workforce) {
 	t.Helper()
+	f.toil.Store(int64(200 * time.Millisecond)) // so that work is left for the visitor
+	defer f.toil.Store(0)
 	var visits int
 	if python := os.Getenv("IGGY_TEST_PYTHON"); python != "" && w.dialect == "0.9" {
-		native := exec.Command(python, "sdk/python/member.py", w.backend, w.name, path.Base(topic), path.Base(group), "3")
+		native := exec.Command(python, "sdk/python/member.py", w.backend, w.name, path.Base(topic), path.Base(group), "5")
 		native.Stderr = os.Stderr
 		output, err := native.StdoutPipe()
 		require.NoError(t, err)
@@ -228,6 +245,7 @@ func visit(t *testing.T, w *world, topic, group string, f *workforce) {
 			f.handle(strings.Fields(lines.Text())[2])
 		}
 		require.NoError(t, native.Wait())
+		require.Positive(t, visits)
 		t.Logf("the native member handled %d messages", visits)
 		return
 	}
@@ -264,7 +282,6 @@ func TestRollingRestartUndoesNoAcknowledgedWork(t *testing.T) {
 		f.finish(t, group, 8, total)
 		t.Log("sends:", said.statuses)
 		assert.Empty(t, said.broken(w.caller, sent))
-		// A batch can be out twice while a group changes replica, but the stored offset never goes back.
-		assert.LessOrEqual(t, len(f.undone), 3*8*50)
+		assert.Empty(t, f.undone)
 	})
 }

@@ -13,19 +13,19 @@ type ConsumerGroup struct {
 	Name            string `json:"name" example:"billing"`
 	PartitionsCount uint32 `json:"partitions_count" example:"3"`
 	MembersCount    uint32 `json:"members_count" example:"1"`
-} //@name ConsumerGroup
+} // @name ConsumerGroup
 
 // ConsumerGroupDetails is a group with its members, native ones included.
 type ConsumerGroupDetails struct {
 	ConsumerGroup
 	Members []ConsumerGroupMember `json:"members"`
-} //@name ConsumerGroupDetails
+} // @name ConsumerGroupDetails
 
 // ConsumerGroupMember is a member as Iggy lists it.
 type ConsumerGroupMember struct {
 	ID         uint32   `json:"id" example:"0"`
 	Partitions []uint32 `json:"partitions" example:"0,1,2"`
-} //@name ConsumerGroupMember
+} // @name ConsumerGroupMember
 
 // NewGroup translates a group.
 func NewGroup(g *iggy.Group) ConsumerGroup {
@@ -51,7 +51,7 @@ type CreateConsumerGroupRequest struct {
 	PartitionsCount ignored `json:"partitions_count" swaggerignore:"true"`
 	MembersCount    ignored `json:"members_count" swaggerignore:"true"`
 	Members         ignored `json:"members" swaggerignore:"true"`
-} //@name CreateConsumerGroupRequest
+} // @name CreateConsumerGroupRequest
 
 // Member is a worker's own membership of a group.
 type Member struct {
@@ -60,7 +60,7 @@ type Member struct {
 	Partitions []uint32 `json:"partitions" example:"0,2"`
 	// When it leaves unless it is used again, in Unix microseconds.
 	ExpiresAt int64 `json:"expires_at" example:"1798169288078643"`
-} //@name Member
+} // @name Member
 
 // NewMember translates a member.
 func NewMember(m consume.MemberInfo) Member { return Member{m.ID, m.Partitions, m.Expires.UnixMicro()} }
@@ -78,7 +78,7 @@ type ReceiveRequest struct {
 	Lease *Duration `json:"lease,omitempty" swaggertype:"string" example:"30s"`
 	// A member that was made for this worker. Without it, the user's workers share one.
 	Member string `json:"member,omitempty"`
-} //@name ReceiveRequest
+} // @name ReceiveRequest
 
 // Resolve applies the defaults and the limits.
 func (r *ReceiveRequest) Resolve(limits *Limits) (Read, time.Duration, error) {
@@ -95,7 +95,7 @@ func (r *ReceiveRequest) Resolve(limits *Limits) (Read, time.Duration, error) {
 type Delivery struct {
 	Messages []Message `json:"messages"`
 	DeliveryInfo
-} //@name Delivery
+} // @name Delivery
 
 // DeliveryInfo is a Delivery without its messages.
 type DeliveryInfo struct {
@@ -130,7 +130,7 @@ type AckRequest struct {
 	Receipt string `json:"receipt" validate:"required" example:"AXkC9dQ1…"`
 	// The last message done. Defaults to the batch's last; with an earlier one the lease goes on.
 	ThroughOffset *uint64 `json:"through_offset,omitempty"`
-} //@name AckRequest
+} // @name AckRequest
 
 // ReleaseRequest gives a batch back.
 type ReleaseRequest struct {
@@ -139,7 +139,7 @@ type ReleaseRequest struct {
 	ThroughOffset *uint64 `json:"through_offset,omitempty"`
 	// How long the partition rests before the rest is delivered again.
 	Delay *Duration `json:"delay,omitempty" swaggertype:"string" example:"5s"`
-} //@name ReleaseRequest
+} // @name ReleaseRequest
 
 // Resolve returns the delay.
 func (r *ReleaseRequest) Resolve(limits *Limits) (time.Duration, error) {
@@ -151,7 +151,7 @@ type ExtendRequest struct {
 	Receipt string `json:"receipt" validate:"required" example:"AXkC9dQ1…"`
 	// How long the lease lasts from now. Defaults to 30s.
 	Lease *Duration `json:"lease,omitempty" swaggertype:"string" example:"30s"`
-} //@name ExtendRequest
+} // @name ExtendRequest
 
 // Resolve returns the lease's new length.
 func (r *ExtendRequest) Resolve(limits *Limits) (time.Duration, error) {
@@ -162,14 +162,14 @@ func (r *ExtendRequest) Resolve(limits *Limits) (time.Duration, error) {
 type Lease struct {
 	// Unix microseconds.
 	LeaseExpiresAt int64 `json:"lease_expires_at" example:"1798169288078643"`
-} //@name Lease
+} // @name Lease
 
 // SeekRequest says where a group goes on from. Give one of the two fields.
 type SeekRequest struct {
 	Start *string `json:"start,omitempty" validate:"omitnil,oneof=oldest newest" example:"oldest"`
 	// An RFC 3339 time, or Unix microseconds.
 	Since *Instant `json:"since,omitempty" swaggertype:"string"`
-} //@name SeekRequest
+} // @name SeekRequest
 
 // Resolve returns the start.
 func (r *SeekRequest) Resolve() (consume.Start, error) {

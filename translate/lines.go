@@ -25,7 +25,7 @@ const LinesMediaType = "application/x-ndjson"
 type UploadResult struct {
 	// How many messages were stored.
 	Count int64 `json:"count" example:"120000"`
-} //@name UploadResult
+} // @name UploadResult
 
 // UploadQuery is the query of an upload.
 type UploadQuery struct {
@@ -131,7 +131,7 @@ func (l *Lines) split(data []byte, atEOF bool) (int, []byte, error) {
 		return i + 1, data[:i], nil
 	}
 	if !atEOF || len(data) == 0 || l.source.failure != nil {
-		return 0, nil, nil
+		return 0, nil, l.source.failure
 	}
 	return len(data), bytes.TrimSuffix(data, dosEndOfFile), nil
 }

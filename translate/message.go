@@ -32,7 +32,7 @@ type Message struct {
 	PayloadText *string `json:"payload_text,omitempty" example:"hello"`
 	// The payload in base64, if it is neither.
 	PayloadBase64 *string `json:"payload_base64,omitempty"`
-} //@name Message
+} // @name Message
 
 // Format is the payload field that a reader prefers.
 type Format uint8

@@ -11,7 +11,7 @@ type ConsumerOffsetInfo struct {
 	StoredOffset *int64 `json:"stored_offset" extensions:"x-nullable" example:"41"`
 	// How many messages are left.
 	Lag int64 `json:"lag" example:"16"`
-} //@name ConsumerOffsetInfo
+} // @name ConsumerOffsetInfo
 
 // NewOffset translates a consumer's place.
 func NewOffset(o *iggy.ConsumerOffset) ConsumerOffsetInfo {
@@ -34,7 +34,7 @@ type StoreOffsetRequest struct {
 	PartitionID   ignored `json:"partition_id" swaggerignore:"true"`
 	CurrentOffset *uint64 `json:"current_offset" swaggerignore:"true"`
 	Lag           ignored `json:"lag" swaggerignore:"true"`
-} //@name StoreOffsetRequest
+} // @name StoreOffsetRequest
 
 // Progress returns what to store. A ConsumerOffsetInfo that was read with nothing stored, and is sent back whole, stores nothing.
 func (r *StoreOffsetRequest) Progress() (progress iggy.Progress, store bool, err error) {

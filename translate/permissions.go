@@ -10,7 +10,7 @@ import (
 type Permissions struct {
 	Global  GlobalPermissions   `json:"global" validate:"-" binding:"optional"`
 	Streams []StreamPermissions `json:"streams" validate:"unique=StreamID,dive" binding:"optional"`
-} //@name UserPermissions
+} // @name UserPermissions
 
 // GlobalPermissions hold in every stream.
 type GlobalPermissions struct {
@@ -24,7 +24,7 @@ type GlobalPermissions struct {
 	ReadTopics    bool `json:"read_topics" binding:"optional"`
 	PollMessages  bool `json:"poll_messages" binding:"optional"`
 	SendMessages  bool `json:"send_messages" binding:"optional"`
-} //@name GlobalPermissions
+} // @name GlobalPermissions
 
 // StreamPermissions hold in one stream. They pass to the next stream that gets its id.
 type StreamPermissions struct {
@@ -36,7 +36,7 @@ type StreamPermissions struct {
 	PollMessages bool               `json:"poll_messages" binding:"optional"`
 	SendMessages bool               `json:"send_messages" binding:"optional"`
 	Topics       []TopicPermissions `json:"topics" validate:"unique=TopicID,dive" binding:"optional"`
-} //@name StreamPermissions
+} // @name StreamPermissions
 
 // TopicPermissions hold in one topic. They pass to the next topic that gets its id.
 type TopicPermissions struct {
@@ -45,7 +45,7 @@ type TopicPermissions struct {
 	ReadTopic    bool    `json:"read_topic" binding:"optional"`
 	PollMessages bool    `json:"poll_messages" binding:"optional"`
 	SendMessages bool    `json:"send_messages" binding:"optional" example:"true"`
-} //@name TopicPermissions
+} // @name TopicPermissions
 
 // NewPermissions translates permissions. None at all come out as all false.
 func NewPermissions(p *iggy.Permissions) Permissions {

@@ -37,13 +37,13 @@ type Problem struct {
 	UnknownThroughLine int64 `json:"unknown_through_line,omitempty,omitzero" example:"6000"`
 	// After an upload: its partition, to pass when resuming.
 	PartitionID *uint32 `json:"partition_id,omitempty" example:"0"`
-} //@name Problem
+} // @name Problem
 
 // FieldError blames one part of a request.
 type FieldError struct {
 	Field   string `json:"field" example:"messages[2].payload_base64"`
 	Message string `json:"message" example:"is not base64"`
-} //@name FieldError
+} // @name FieldError
 
 // Statuses gives each code its HTTP status.
 var Statuses = func() map[iggy.Code]int {

@@ -141,7 +141,7 @@ type PollRequest struct {
 	ReadOptions
 	// Store the last returned offset before answering: at most once, instead of at least once.
 	AutoCommit bool `json:"auto_commit,omitempty" example:"false"`
-} //@name PollRequest
+} // @name PollRequest
 
 // Resolve applies the defaults and the limits.
 func (r *PollRequest) Resolve(limits *Limits) (Read, error) { return r.resolve(limits, defaultCount) }
@@ -150,7 +150,7 @@ func (r *PollRequest) Resolve(limits *Limits) (Read, error) { return r.resolve(l
 type PolledMessages struct {
 	Messages []Message `json:"messages"`
 	PolledInfo
-} //@name PolledMessages
+} // @name PolledMessages
 
 // PolledInfo is PolledMessages without its messages.
 type PolledInfo struct {
@@ -170,7 +170,7 @@ func NewPolledInfo(p *consume.Polled) PolledInfo {
 type TopicMessages struct {
 	Messages []Message `json:"messages"`
 	TailInfo
-} //@name TopicMessages
+} // @name TopicMessages
 
 // TailInfo is TopicMessages without its messages.
 type TailInfo struct {
@@ -187,4 +187,4 @@ type Gap struct {
 	PartitionID uint32 `json:"partition_id" example:"0"`
 	// One of retention, purged, topic_recreated and partition_deleted.
 	Reason string `json:"reason" example:"retention"`
-} //@name Gap
+} // @name Gap

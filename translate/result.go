@@ -11,7 +11,7 @@ import (
 type SendResults struct {
 	// One for each message, in order.
 	Results []SendResult `json:"results"`
-} //@name SendResults
+} // @name SendResults
 
 // SendResult says where a message went.
 type SendResult struct {
@@ -23,7 +23,7 @@ type SendResult struct {
 	Offset *int64 `json:"offset" extensions:"x-nullable" example:"41"`
 	// Only in a problem: stored, not_stored or unknown.
 	Status string `json:"status,omitempty"`
-} //@name SendResult
+} // @name SendResult
 
 // AppendSendResults appends the JSON of SendResults. It is written by hand because every send is answered with it.
 func AppendSendResults(dst []byte, messages []iggy.Message, results []produce.Result) []byte {

@@ -21,7 +21,7 @@ import (
 // SendRequest is a batch of messages.
 type SendRequest struct {
 	Messages []NewMessage `json:"messages" validate:"required"`
-} //@name SendRequest
+} // @name SendRequest
 
 // NewMessage is a message to send. Give exactly one of the three payload fields.
 type NewMessage struct {
@@ -46,7 +46,7 @@ type NewMessage struct {
 
 	Offset    ignored `json:"offset" swaggerignore:"true"`
 	Timestamp ignored `json:"timestamp" swaggerignore:"true"`
-} //@name NewMessage
+} // @name NewMessage
 
 // sendBody is how a SendRequest is read: a message at a time, so that its limits apply before memory is spent.
 // The other fields are those of a read, which can be sent back as it is.
@@ -250,7 +250,7 @@ func decodeBase64(text string) ([]byte, error) {
 	}
 	data, err := encoding.DecodeString(text)
 	if at, ok := errors.AsType[base64.CorruptInputError](err); ok {
-		return nil, fmt.Errorf("is not base64 (at character %d); encode it, or use payload_text for plain text", at+1)
+		return nil, fmt.Errorf("is not base64 (at character %d); encode it, or use payload_text for plain text", int64(at)+1)
 	}
 	return data, err
 }

@@ -11,13 +11,13 @@ type Stream struct {
 	SizeBytes     int64  `json:"size_bytes" example:"1661"`
 	MessagesCount int64  `json:"messages_count" example:"6"`
 	TopicsCount   uint32 `json:"topics_count" example:"1"`
-} //@name Stream
+} // @name Stream
 
 // StreamDetails is a stream with its topics.
 type StreamDetails struct {
 	Stream
 	Topics []Topic `json:"topics"`
-} //@name StreamDetails
+} // @name StreamDetails
 
 // NewStream translates a stream.
 func NewStream(s *iggy.Stream) Stream {
@@ -52,11 +52,11 @@ type CreateStreamRequest struct {
 	Name string `json:"name" validate:"required" example:"shop"`
 	// Only dialect 0.0 lets the caller choose the id; the others ignore it.
 	ID uint32 `json:"id,omitempty"`
-} //@name CreateStreamRequest
+} // @name CreateStreamRequest
 
 // UpdateStreamRequest changes a stream. What is absent stays as it is.
 type UpdateStreamRequest struct {
 	readOnlyStream
 	ID   ignored `json:"id" swaggerignore:"true"`
 	Name *string `json:"name,omitempty" example:"store"`
-} //@name UpdateStreamRequest
+} // @name UpdateStreamRequest

@@ -13,7 +13,7 @@ type Info struct {
 	// The protocol that Iggy speaks: 0.10, 0.9, 0.8 or 0.0. Null while it cannot be reached.
 	Dialect *string `json:"dialect" extensions:"x-nullable" example:"0.9"`
 	Links   Links   `json:"links"`
-} //@name GatewayInfo
+} // @name GatewayInfo
 
 // Links are paths to start from.
 type Links struct {
@@ -23,12 +23,12 @@ type Links struct {
 	OpenAPI string `json:"openapi" example:"/openapi.json"`
 	Metrics string `json:"metrics" example:"/metrics"`
 	Ready   string `json:"ready" example:"/readyz"`
-} //@name GatewayLinks
+} // @name GatewayLinks
 
 // Health answers a check that passed.
 type Health struct {
 	Status string `json:"status" example:"ok"`
-} //@name Health
+} // @name Health
 
 // Stats describe Iggy's process and what it holds. A figure that a server does not report is 0 or empty.
 type Stats struct {
@@ -61,7 +61,7 @@ type Stats struct {
 	ThreadsCount        uint32 `json:"threads_count"`
 	FreeDiskBytes       int64  `json:"free_disk_bytes"`
 	TotalDiskBytes      int64  `json:"total_disk_bytes"`
-} //@name Stats
+} // @name Stats
 
 // NewStats translates statistics.
 func NewStats(s *iggy.Stats) Stats {
@@ -92,20 +92,20 @@ type ConnectedClient struct {
 	Transport           string `json:"transport" example:"tcp"`
 	Address             string `json:"address" example:"127.0.0.1:40126"`
 	ConsumerGroupsCount uint32 `json:"consumer_groups_count" example:"1"`
-} //@name ConnectedClient
+} // @name ConnectedClient
 
 // ConnectedClientDetails is a connection with the groups that it has joined.
 type ConnectedClientDetails struct {
 	ConnectedClient
 	ConsumerGroups []Membership `json:"consumer_groups"`
-} //@name ConnectedClientDetails
+} // @name ConnectedClientDetails
 
 // Membership names a joined group.
 type Membership struct {
 	StreamID uint32 `json:"stream_id" example:"0"`
 	TopicID  uint32 `json:"topic_id" example:"0"`
 	GroupID  uint32 `json:"group_id" example:"0"`
-} //@name Membership
+} // @name Membership
 
 func nameOf(value uint8, names ...string) string {
 	if int(value) < len(names) {
@@ -137,7 +137,7 @@ func NewClientDetails(c *iggy.Client) ConnectedClientDetails {
 type Cluster struct {
 	Name  string        `json:"name" example:"single-node"`
 	Nodes []ClusterNode `json:"nodes"`
-} //@name Cluster
+} // @name Cluster
 
 // ClusterNode is one server. A port of 0 is switched off.
 type ClusterNode struct {
@@ -151,7 +151,7 @@ type ClusterNode struct {
 	Role string `json:"role" example:"leader"`
 	// One of healthy, starting, stopping, unreachable, maintenance and unknown.
 	Status string `json:"status" example:"healthy"`
-} //@name ClusterNode
+} // @name ClusterNode
 
 // NewCluster translates a cluster.
 func NewCluster(c *iggy.Cluster) Cluster {

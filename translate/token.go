@@ -53,7 +53,7 @@ type CreateTokenRequest struct {
 	Actions []string `json:"actions" validate:"required,min=1,dive,oneof=read send consume" enums:"read,send,consume" example:"read"`
 	// Up to 30d; 10m by default. A send-only token for one topic may have "never" if a personal access token asks for it.
 	TTL *Duration `json:"ttl,omitempty" swaggertype:"string" example:"10m"`
-} //@name CreateScopedTokenRequest
+} // @name CreateScopedTokenRequest
 
 // Token is a credential that is limited in scope and time.
 type Token struct {
@@ -61,7 +61,7 @@ type Token struct {
 	Token string `json:"token" example:"igt_AXkC9dQ1…"`
 	// Unix microseconds, or null for never.
 	ExpiresAt *int64 `json:"expires_at" extensions:"x-nullable" example:"1798169858078643"`
-} //@name ScopedToken
+} // @name ScopedToken
 
 // Grant returns what the request asks for on behalf of a credential.
 func (r *CreateTokenRequest) Grant(credential iggy.Credential, now time.Time) (*Grant, error) {

@@ -22,13 +22,13 @@ type Topic struct {
 	Durable bool `json:"durable" example:"false"`
 	// The server's own options that were set for the topic.
 	Options map[string]string `json:"options" example:"segment_size:1048576"`
-} //@name Topic
+} // @name Topic
 
 // TopicDetails is a topic with its partitions.
 type TopicDetails struct {
 	Topic
 	Partitions []Partition `json:"partitions"`
-} //@name TopicDetails
+} // @name TopicDetails
 
 // Partition is one ordered log of a topic.
 type Partition struct {
@@ -40,7 +40,7 @@ type Partition struct {
 	CurrentOffset int64 `json:"current_offset" example:"5"`
 	SizeBytes     int64 `json:"size_bytes" example:"1661"`
 	MessagesCount int64 `json:"messages_count" example:"6"`
-} //@name Partition
+} // @name Partition
 
 // NewTopic translates a topic.
 func NewTopic(t *iggy.Topic) Topic {
@@ -117,7 +117,7 @@ type CreateTopicRequest struct {
 	// Only dialect 0.0 lets the caller choose the id; the others ignore it.
 	ID uint32 `json:"id,omitempty"`
 	TopicSettings
-} //@name CreateTopicRequest
+} // @name CreateTopicRequest
 
 // UpdateTopicRequest changes a topic. What is absent stays as it is.
 type UpdateTopicRequest struct {
@@ -125,17 +125,17 @@ type UpdateTopicRequest struct {
 	ID              ignored `json:"id" swaggerignore:"true"`
 	PartitionsCount *uint32 `json:"partitions_count" swaggerignore:"true"`
 	TopicSettings
-} //@name UpdateTopicRequest
+} // @name UpdateTopicRequest
 
 // ResizeRequest sets the number of partitions.
 type ResizeRequest struct {
 	PartitionsCount *uint32 `json:"partitions_count" validate:"required" example:"4"`
 	// Must be true to shrink, which deletes the last partitions and their messages.
 	DeleteData bool `json:"delete_data,omitempty" example:"false"`
-} //@name ResizeRequest
+} // @name ResizeRequest
 
 // TrimRequest says how much of a partition to keep.
 type TrimRequest struct {
 	// How many of the newest segments stay, the open one included.
 	KeepSegments *uint32 `json:"keep_segments" validate:"required,min=1" example:"2"`
-} //@name TrimRequest
+} // @name TrimRequest

@@ -14,13 +14,13 @@ type User struct {
 	Username  string `json:"username" example:"billing"`
 	// Either active or inactive.
 	Status string `json:"status" example:"active"`
-} //@name User
+} // @name User
 
 // UserDetails is a user with its permissions.
 type UserDetails struct {
 	User
 	Permissions Permissions `json:"permissions"`
-} //@name UserDetails
+} // @name UserDetails
 
 var statusNames = []string{iggy.Active: "active", iggy.Inactive: "inactive"}
 
@@ -61,7 +61,7 @@ type CreateUserRequest struct {
 	// Defaults to active.
 	Status      *string      `json:"status,omitempty" validate:"omitnil,oneof=active inactive"`
 	Permissions *Permissions `json:"permissions,omitempty"`
-} //@name CreateUserRequest
+} // @name CreateUserRequest
 
 // UpdateUserRequest changes a user. What is absent stays as it is.
 type UpdateUserRequest struct {
@@ -69,28 +69,28 @@ type UpdateUserRequest struct {
 	Username    *string      `json:"username,omitempty"`
 	Status      *string      `json:"status,omitempty" validate:"omitnil,oneof=active inactive" example:"active"`
 	Permissions *Permissions `json:"permissions" swaggerignore:"true"`
-} //@name UpdateUserRequest
+} // @name UpdateUserRequest
 
 // ChangePasswordRequest sets a password. Iggy wants the current one even from an administrator.
 type ChangePasswordRequest struct {
 	CurrentPassword string `json:"current_password" validate:"required" example:"correct horse battery"`
 	// 3 to 100 bytes.
 	NewPassword string `json:"new_password" validate:"required" example:"staple the horse"`
-} //@name ChangePasswordRequest
+} // @name ChangePasswordRequest
 
 // PersonalAccessToken is one of Iggy's tokens, without its secret.
 type PersonalAccessToken struct {
 	Name string `json:"name" example:"deploy"`
 	// Unix microseconds, or null for never.
 	ExpiresAt *int64 `json:"expires_at" extensions:"x-nullable" example:"1798172860638252"`
-} //@name PersonalAccessToken
+} // @name PersonalAccessToken
 
 // CreatedPersonalAccessToken has the secret, which is never shown again.
 type CreatedPersonalAccessToken struct {
 	PersonalAccessToken
 	// Use it as a bearer token.
 	Token string `json:"token" example:"ghy9zd4ChYK…"`
-} //@name CreatedPersonalAccessToken
+} // @name CreatedPersonalAccessToken
 
 // NewAccessToken translates a token.
 func NewAccessToken(t *iggy.AccessToken) PersonalAccessToken {
@@ -114,7 +114,7 @@ type CreatePersonalAccessTokenRequest struct {
 	TTL *Duration `json:"ttl,omitempty" swaggertype:"string" example:"90d"`
 	// When it ends instead, in Unix microseconds.
 	ExpiresAt *uint64 `json:"expires_at,omitempty" validate:"omitnil,max=9007199254740991"`
-} //@name CreatePersonalAccessTokenRequest
+} // @name CreatePersonalAccessTokenRequest
 
 // Lifetime returns how many microseconds the token lasts from now.
 func (r *CreatePersonalAccessTokenRequest) Lifetime(now uint64) (uint64, error) {

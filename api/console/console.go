@@ -29,6 +29,6 @@ func Serve(w http.ResponseWriter, r *http.Request) bool {
 	header.Set("Content-Type", types[name[strings.LastIndexByte(name, '.')+1:]]+"; charset=utf-8")
 	header.Set("Content-Security-Policy", policy)
 	header.Set("Cache-Control", "no-cache")
-	_, _ = w.Write(content) // the caller has left
+	_, _ = w.Write(content) //nolint:gosec // It is an embedded file, whichever the path picks.
 	return true
 }

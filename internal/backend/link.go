@@ -192,7 +192,8 @@ func (l *link) send(c *call, r *request) error {
 	}
 	if l.flush() {
 		go func() {
-			for l.flush() { //nolint:revive // The work is in the condition.
+			for more := true; more; {
+				more = l.flush()
 			}
 		}()
 	}
@@ -296,7 +297,8 @@ func (l *link) logOut() {
 	const patience = 2 * time.Second
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
-	for l.load() > 0 && !l.established.Load() && l.alive() && sleep(ctx, time.Millisecond) == nil { //nolint:revive // A login is under way.
+	for l.load() > 0 && !l.established.Load() && ctx.Err() == nil { // a login is under way
+		time.Sleep(time.Millisecond)
 	}
 	if l.established.Load() && l.server.version.Numbered() && !l.borrowed && l.session.metadata.acquire(ctx) == nil {
 		r := &request{cmd: &wire.Logout{}, header: wire.RequestHeader{Nonce: nonce()}}

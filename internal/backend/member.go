@@ -214,7 +214,8 @@ func (m *Member) link(ctx context.Context, n *node, r *request) (*link, error) {
 		l, err := backend.bind(ctx, n, m.home.session)
 		if errors.Is(err, errSessionGone) {
 			break
-		} else if err == nil && m.home.alive() {
+		}
+		if err == nil && m.home.alive() {
 			m.setAway(l)
 		} else if err == nil {
 			m.home = l

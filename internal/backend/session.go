@@ -76,6 +76,7 @@ func (b *Backend) login(n *node, credential iggy.Credential, id wire.ClientID) (
 	l.session.client = id
 	if err = b.authenticate(ctx, l, credential); err != nil {
 		l.retire()
+		l.fail(errRetired) // a login that is still pending must not go through later
 		return nil, err
 	}
 	l.established.Store(true)
@@ -107,6 +108,13 @@ func (b *Backend) authenticate(ctx context.Context, l *link, credential iggy.Cre
 		r.cmd, welcome = cmd, &cmd.Reply
 	}
 
+	if b.cluster.size() > 1 {
+		// A follower passes a login to the leader. If that has just died, it stays silent long after the election is over.
+		const patience = 2 * time.Second
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, patience)
+		defer cancel()
+	}
 	status, err := l.exchange(ctx, r)
 	for pause := firstPause; transient(status) && sleep(ctx, pause) == nil; pause = nextPause(pause) {
 		status, err = l.exchange(ctx, r)

@@ -104,7 +104,7 @@ func (s *lookups[K, V]) get(ctx context.Context, key K, read func(context.Contex
 
 	value, err := read(ctx, key)
 	if next := s.advance(key); next != nil {
-		go func() {
+		go func() { //nolint:gosec // These reads belong to no one caller.
 			for ; next != nil; next = s.advance(key) {
 				next.land(read(context.Background(), key))
 			}

@@ -76,7 +76,8 @@ func New(cfg Config) *Service {
 // Drain ends every wait, stops giving out leases, and returns once those that are out have ended, or ctx has.
 func (s *Service) Drain(ctx context.Context) {
 	s.drain()
-	for s.Usage().Leases > 0 && pause(ctx, 10*time.Millisecond) { //nolint:revive // The work is in the condition.
+	for s.Usage().Leases > 0 && ctx.Err() == nil {
+		pause(ctx, 10*time.Millisecond)
 	}
 }
 

@@ -111,6 +111,18 @@ func (g *group) announce() {
 	}
 }
 
+// Yield dismisses the members that this gateway still has of a group that another replica serves.
+// Until they expired, they would keep partitions that no request reaches.
+func (g *Group) Yield() {
+	s := g.service
+	s.mu.Lock()
+	state := s.groups[g.Key]
+	s.mu.Unlock()
+	if state != nil {
+		s.dismiss(state, func(m *member) bool { return m.requests == 0 })
+	}
+}
+
 // Delete deletes the group, and ends its members and receipts here.
 func (g *Group) Delete(ctx context.Context) error {
 	if err := g.seen.client.DeleteGroup(ctx, g.ref); err != nil {

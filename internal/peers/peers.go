@@ -165,21 +165,27 @@ func (r *Ring) Forwarded(request *http.Request) (bool, error) {
 	return false, iggy.Errorf(iggy.UnknownPeer, "The %s header is not from a replica with this --secret. Give all replicas the same secrets and clock.", Header)
 }
 
+// ahead returns the replicas that are up and come before this one for a key, best first.
+func (r *Ring) ahead(key string) []*peer {
+	ranked := slices.Clone(r.all())
+	score := func(p *peer) uint64 { return xxh3.HashString(p.address + " " + key) }
+	slices.SortFunc(ranked, func(a, b *peer) int { return cmp.Compare(score(b), score(a)) })
+	if i := slices.IndexFunc(ranked, func(p *peer) bool { return p.self.Load() }); i >= 0 {
+		ranked = ranked[:i]
+	}
+	now := time.Now().UnixNano()
+	return slices.DeleteFunc(ranked, func(p *peer) bool { return now < p.downUntil.Load() })
+}
+
+// Serves reports whether this replica is known to be the one for a key.
+func (r *Ring) Serves(key string) bool { return len(r.ahead(key)) == 0 }
+
 // Forward sends a request to the replica that serves key, or to the next if that one is down.
 // It returns nil and no error if that is this replica.
 //
 // If the request is not repeatable, it moves on only from a replica that cannot have received it.
 func (r *Ring) Forward(ctx context.Context, key, method, uri string, header http.Header, body []byte, repeatable bool) (*http.Response, error) {
-	ranked := slices.Clone(r.all())
-	score := func(p *peer) uint64 { return xxh3.HashString(p.address + " " + key) }
-	slices.SortFunc(ranked, func(a, b *peer) int { return cmp.Compare(score(b), score(a)) })
-	for _, p := range ranked {
-		if p.self.Load() {
-			break
-		}
-		if time.Now().UnixNano() < p.downUntil.Load() {
-			continue
-		}
+	for _, p := range r.ahead(key) {
 		reply, reached, err := r.send(ctx, p, method, uri, header, body)
 		if err == nil {
 			return reply, nil

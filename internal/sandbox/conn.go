@@ -41,7 +41,8 @@ func (s *Server) accept(listener net.Listener, node int, socket net.Conn) {
 	s.tasks.Go(func() {
 		defer c.close()
 		in := bufio.NewReader(socket)
-		for c.serveOne(in) { //nolint:revive // The work is in the condition.
+		for alive := true; alive; {
+			alive = c.serveOne(in)
 		}
 	})
 }

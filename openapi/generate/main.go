@@ -25,7 +25,7 @@ func main() {
 	}
 	document, err := generate(os.Args[1])
 	if err == nil {
-		err = os.WriteFile(os.Args[2], document, 0o644)
+		err = os.WriteFile(os.Args[2], document, 0o600)
 	}
 	if err != nil {
 		log.Fatal(err)

@@ -14,6 +14,7 @@ import (
 	"os"
 	"runtime/debug"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/go-chi/chi/v5"
@@ -58,6 +59,8 @@ type Gateway struct {
 	api     *api.API
 	server  *http.Server
 	sandbox *sandbox.Server
+	// serving is held for reading by each request, and for good by Stop: closing a server does not wait for its handlers.
+	serving sync.RWMutex
 }
 
 // Start returns once the gateway listens. It does not need Iggy to be up.
@@ -89,8 +92,15 @@ func Start(cfg *Config, logs io.Writer) (_ *Gateway, err error) {
 
 	router := g.api.Router()
 	g.Routes = router
+	handler := middleware.Observe(g.logger, g.api.Telemetry, cfg.BodyTimeout)(middleware.CORS(cfg.CORSOrigin)(router))
 	g.server = &http.Server{
-		Handler:           middleware.Observe(g.logger, g.api.Telemetry, cfg.BodyTimeout)(middleware.CORS(cfg.CORSOrigin)(router)),
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if !g.serving.TryRLock() {
+				panic(http.ErrAbortHandler)
+			}
+			defer g.serving.RUnlock()
+			handler.ServeHTTP(w, r)
+		}),
 		TLSConfig:         serving,
 		ReadHeaderTimeout: cfg.HeaderTimeout,
 		ReadTimeout:       cfg.BodyTimeout,
@@ -221,6 +231,7 @@ func (g *Gateway) Stop(ctx context.Context) {
 	if err := g.server.Shutdown(finishing); err != nil {
 		g.logger.Warn("closing connections whose requests have not finished", "error", errors.Join(err, g.server.Close()))
 	}
+	g.serving.Lock()
 	if g.api.Peers != nil {
 		g.api.Peers.Close()
 	}
