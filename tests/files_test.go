@@ -104,6 +104,8 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		topic := w.topic(1)
 		w.with("Content-Type", "text/plain; charset=windows-1252").post(topic+"/messages/lines", "  caf\xe9 \n").is(201)
 		w.get(topic + "/messages").holds("  café ")
+		w.post(topic+"/messages/lines", "[\n  {\"a\": 1}\n]\n").problem(400, "malformed_json", "several lines").has("count", "0")
+		w.with("Content-Type", "application/x-ndjson").post(topic+"/messages/lines", "{}\n{\"a\":1,}\n").problem(400, "malformed_json", "Line 2")
 		w.with("Content-Type", "application/x-www-form-urlencoded").post(topic+"/messages/lines", "a").problem(415, "unsupported_media_type", "--data-binary")
 	})
 }

@@ -56,7 +56,10 @@ type Lines struct {
 	source  *failureKeeper
 	// converted is true if the text was not UTF-8, so that a replacement character marks damage.
 	converted bool
-	ending    byte
+	// onlyJSON is true if the body is labelled as JSON Lines.
+	onlyJSON bool
+	begun    bool
+	ending   byte
 }
 
 // failureKeeper tells the end of a body from its failure, which a Scanner would both take for the end of a line.
@@ -84,7 +87,7 @@ func NewLines(body io.Reader, contentType string, query UploadQuery, limits *Lim
 		return nil, iggy.Errorf(iggy.UnsupportedMedia,
 			"The body is a multipart form, whose boundaries would become messages. Send the file itself: --data-binary @FILE -H 'Content-Type: text/plain'.")
 	}
-	l := &Lines{query: query, limits: limits, source: &failureKeeper{Reader: body}}
+	l := &Lines{query: query, limits: limits, source: &failureKeeper{Reader: body}, onlyJSON: strings.Contains(mediaType, "json")}
 	buffered := bufio.NewReaderSize(l.source, 16)
 	start, _ := buffered.Peek(4) // a failure is kept by the source
 	charset, err := charsetOf(start, parameters["charset"])
@@ -177,7 +180,8 @@ func (l *Lines) errTooLong() error {
 
 func (l *Lines) message(line, trimmed []byte) (iggy.Message, iggy.Partitioning, error) {
 	var err error
-	switch {
+	first := !l.begun
+	switch l.begun = true; {
 	case len(line) > l.limits.BodyBytes:
 		err = l.errTooLong()
 	case bytes.IndexByte(line, 0) >= 0:
@@ -185,6 +189,11 @@ func (l *Lines) message(line, trimmed []byte) (iggy.Message, iggy.Partitioning, 
 	case !utf8.Valid(line) || l.converted && bytes.Contains(line, replacement):
 		err = iggy.Errorf(iggy.UnsupportedEncoding,
 			"It is not valid UTF-8 or UTF-16. Save the file as UTF-8, or name its encoding: Content-Type: text/plain; charset=windows-1252.")
+	case first && (string(trimmed) == "[" || string(trimmed) == "{"):
+		err = iggy.Errorf(iggy.MalformedJSON,
+			"It opens a JSON document that runs over several lines, whose pieces would become messages. Put one value on each line, as jq -c '.[]' does.")
+	case l.onlyJSON && !jsontext.Value(trimmed).IsValid(lenient):
+		err = iggy.Errorf(iggy.MalformedJSON, "It is not one JSON value, as Content-Type says it is. Correct it, or send the file as text/plain.")
 	case l.query.Envelope && deeperThan(line, l.limits.Nesting):
 		err = iggy.Errorf(iggy.MalformedJSON, "The JSON is nested more than %d deep.", l.limits.Nesting)
 	case l.query.Envelope:
