@@ -33,7 +33,7 @@ func (a *API) poll(c *call) error {
 	if err != nil {
 		return err
 	}
-	finish(into, translate.NewPolledInfo(&polled))
+	finish(into, translate.ClosePolled, translate.NewPolledInfo(&polled))
 	return nil
 }
 

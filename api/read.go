@@ -36,7 +36,7 @@ func (a *API) readPartition(c *call) error {
 	if err != nil {
 		return err
 	}
-	finish(into, translate.NewPolledInfo(&polled))
+	finish(into, translate.ClosePolled, translate.NewPolledInfo(&polled))
 	return nil
 }
 
@@ -72,7 +72,8 @@ func (a *API) readTopic(c *call) error {
 	if err != nil {
 		return err
 	}
-	finish(into, translate.TailInfo{Cursor: string(translate.AppendCursor(nil, &tail.Cursor)), CaughtUp: result.CaughtUp, Gaps: into.gaps})
+	cursor := string(translate.AppendCursor(nil, &tail.Cursor))
+	finish(into, translate.CloseMessages, translate.TailInfo{Cursor: cursor, CaughtUp: result.CaughtUp, Gaps: into.gaps})
 	return nil
 }
 

@@ -100,19 +100,19 @@ func (s *sink) Gap(partition uint32, reason consume.GapReason) {
 
 // reset empties the sink, having counted what was in it.
 func (s *sink) reset() {
-	s.call.api.Telemetry.RecordConsumed(s.call.ctx, s.count, s.payload)
+	s.call.api.Telemetry.RecordConsumed(s.count, s.payload)
 	s.out.Free()
 	s.call.unreserve()
 	s.out, s.count, s.payload, s.expected = nil, 0, 0, 0
 }
 
 // finish answers with the sink's messages and the fields of info. It reports whether the caller can have got them.
-func finish[T any](s *sink, info T) bool {
+func finish[T any](s *sink, closeWith func([]byte, T) []byte, info T) bool {
 	defer s.reset()
 	if s.grow(0); s.count == 0 {
 		s.out.B = append(s.out.B, translate.OpenMessages...)
 	}
-	s.out.B = translate.CloseMessages(s.out.B, info)
+	s.out.B = closeWith(s.out.B, info)
 	left := s.call.ctx.Err() != nil
 	return s.call.Send(http.StatusOK, middleware.JSONMediaType, s.out.B) == nil && !left
 }

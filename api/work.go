@@ -34,7 +34,7 @@ func (a *API) receive(c *call, g *consume.Group) error {
 	if err != nil {
 		return err
 	}
-	if !finish(into, translate.NewDeliveryInfo(&delivery, a.Receipts)) && delivery.Count > 0 {
+	if !finish(into, translate.CloseMessages, translate.NewDeliveryInfo(&delivery, a.Receipts)) && delivery.Count > 0 {
 		a.Consumer.Abandon(&delivery.Receipt)
 	}
 	return nil

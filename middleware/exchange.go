@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"iggy-gateway/internal/iggy"
+	"iggy-gateway/internal/socket"
 	"iggy-gateway/translate"
 )
 
@@ -24,6 +25,7 @@ type Exchange struct {
 	// Streaming marks an event stream.
 	Streaming bool
 
+	request      *http.Request
 	writeTimeout time.Duration
 	status       int
 	bytes        int
@@ -59,9 +61,17 @@ func (x *Exchange) Started() bool { return x.status != 0 }
 func (x *Exchange) Push(p []byte) error {
 	control := http.NewResponseController(x.ResponseWriter)
 	_ = control.SetWriteDeadline(time.Now().Add(x.writeTimeout)) // fails only on a closed connection, and so does the write
+	// net/http writes the first 4 KiB apart from the rest, which would wake the caller twice.
+	conn, joinable := x.request.Context().Value(connKey{}).(*socket.Conn)
+	if joinable = joinable && len(p) > 4<<10; joinable {
+		conn.Join()
+	}
 	_, err := x.Write(p)
 	if err == nil {
 		err = control.Flush()
+	}
+	if joinable {
+		err = cmp.Or(err, conn.Flush())
 	}
 	if err == nil {
 		_ = control.SetWriteDeadline(time.Time{})

@@ -1,9 +1,12 @@
 package middleware
 
 import (
+	"context"
 	"net"
 	"sync"
 	"time"
+
+	"iggy-gateway/internal/socket"
 )
 
 // LimitListener accepts at most limit connections at once. While it is full it calls makeRoom now and then,
@@ -25,7 +28,7 @@ func (l *limitListener) Accept() (net.Conn, error) {
 	for err == nil {
 		select {
 		case l.slots <- struct{}{}:
-			return &limitedConn{conn.(*net.TCPConn), sync.OnceFunc(func() { <-l.slots })}, nil
+			return &limitedConn{socket.New(conn.(*net.TCPConn)), sync.OnceFunc(func() { <-l.slots })}, nil
 		case <-time.After(50 * time.Millisecond):
 			l.makeRoom()
 		case <-l.closed:
@@ -41,13 +44,23 @@ func (l *limitListener) Close() error {
 	return l.Listener.Close()
 }
 
+type connKey struct{}
+
+// ConnContext is for http.Server. It lets an Exchange reach a connection of LimitListener that has no TLS on top.
+func ConnContext(ctx context.Context, conn net.Conn) context.Context {
+	if plain, ok := conn.(*limitedConn); ok {
+		return context.WithValue(ctx, connKey{}, plain.Conn)
+	}
+	return ctx
+}
+
 // limitedConn embeds the TCP connection so that net/http can still half-close it after a refusal.
 type limitedConn struct {
-	*net.TCPConn
+	*socket.Conn
 	release func()
 }
 
 func (c *limitedConn) Close() error {
 	defer c.release()
-	return c.TCPConn.Close()
+	return c.Conn.Close()
 }

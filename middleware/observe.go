@@ -4,17 +4,13 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"fmt"
-	"log/slog"
 	"math/rand/v2"
 	"net/http"
 	"regexp"
 	"runtime/debug"
 	"time"
 
-	"go.opentelemetry.io/otel/trace"
-
 	"iggy-gateway/internal/telemetry"
-	"iggy-gateway/translate"
 )
 
 // RequestIDHeader carries a request's id, in both directions.
@@ -30,11 +26,11 @@ var (
 
 // Observe gives each request an Exchange, an id, a span, metrics and a log line, and turns a panic into a problem.
 // writeTimeout is how long a caller may take to accept a reply, or one part of a stream.
-func Observe(logger *slog.Logger, t *telemetry.Telemetry, writeTimeout time.Duration) func(http.Handler) http.Handler {
+func Observe(log *AccessLog, t *telemetry.Telemetry, writeTimeout time.Duration) func(http.Handler) http.Handler {
 	return func(next http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			start, method := time.Now(), knownMethod(r.Method)
-			x := &Exchange{ResponseWriter: w, RequestID: requestID(r), writeTimeout: writeTimeout}
+			x := &Exchange{ResponseWriter: w, RequestID: requestID(r), request: r, writeTimeout: writeTimeout}
 			header := w.Header()
 			header[RequestIDHeader], header["X-Content-Type-Options"] = []string{x.RequestID}, noSniff
 			ctx, span := t.StartRequest(r, method)
@@ -61,7 +57,7 @@ func Observe(logger *slog.Logger, t *telemetry.Telemetry, writeTimeout time.Dura
 				if span != nil {
 					telemetry.EndRequest(span, done, x.RequestID)
 				}
-				logRequest(logger, x, r, done, start, took)
+				log.record(x, r, done, start, took)
 				if abort {
 					panic(http.ErrAbortHandler)
 				}
@@ -87,40 +83,4 @@ func requestID(r *http.Request) string {
 	var id [8]byte
 	binary.BigEndian.PutUint64(id[:], rand.Uint64())
 	return hex.EncodeToString(id[:])
-}
-
-// logRequest leaves out the query and every header, where credentials travel.
-func logRequest(logger *slog.Logger, x *Exchange, r *http.Request, done telemetry.Request, start time.Time, took time.Duration) {
-	level := slog.LevelInfo
-	switch {
-	case done.Status == http.StatusInternalServerError:
-		level = slog.LevelError
-	case x.Route == "/healthz" || x.Route == "/readyz" || x.Route == "/metrics":
-		level = slog.LevelDebug
-	case done.Status > http.StatusNotImplemented:
-		level = slog.LevelWarn
-	}
-	ctx := r.Context()
-	if !logger.Enabled(ctx, level) {
-		return
-	}
-	record := slog.NewRecord(start.Add(took), level, "request", 0)
-	record.AddAttrs(
-		slog.String("request_id", x.RequestID), slog.String("method", done.Method), slog.String("path", r.URL.Path),
-		slog.Int("status", done.Status), slog.Int64("duration_us", took.Microseconds()),
-		slog.Int("bytes", x.bytes), slog.String("remote", r.RemoteAddr),
-	)
-	if x.Caller.Client != nil {
-		record.AddAttrs(slog.Uint64("user_id", uint64(x.Caller.Client.UserID())))
-	}
-	if span := trace.SpanContextFromContext(ctx); span.IsValid() {
-		record.AddAttrs(slog.String("trace_id", span.TraceID().String()))
-	}
-	if done.Code != "" {
-		record.AddAttrs(slog.String("code", string(done.Code)))
-	}
-	if x.failure != nil && translate.Statuses[done.Code] >= http.StatusInternalServerError {
-		record.AddAttrs(slog.String("error", x.failure.Error()))
-	}
-	_ = logger.Handler().Handle(ctx, record) // there is nowhere to report a failure to log
 }

@@ -1,6 +1,8 @@
 package translate
 
 import (
+	"strconv"
+
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 )
@@ -26,4 +28,12 @@ func CloseMessages[T any](dst []byte, info T) []byte {
 	dst = AppendJSON(append(dst, ']'), info)
 	dst[brace] = ','
 	return dst
+}
+
+// ClosePolled is CloseMessages for the commonest reply, on which the encoder would spend more than on a message.
+func ClosePolled(dst []byte, info PolledInfo) []byte {
+	dst = strconv.AppendUint(append(dst, `],"partition_id":`...), uint64(info.PartitionID), 10)
+	dst = strconv.AppendInt(append(dst, `,"current_offset":`...), info.CurrentOffset, 10)
+	dst = strconv.AppendInt(append(dst, `,"next_offset":`...), info.NextOffset, 10)
+	return append(dst, "}\n"...)
 }

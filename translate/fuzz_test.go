@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json"
+	"github.com/google/uuid"
 	"github.com/stretchr/testify/require"
 
 	"iggy-gateway/internal/iggy"
@@ -135,6 +136,23 @@ func FuzzAppendMessage(f *testing.F) {
 				require.Equal(t, m, back)
 			}
 		}
+	})
+}
+
+func FuzzClosePolled(f *testing.F) {
+	f.Add(uint32(1<<32-1), int64(maxSafe), int64(0))
+	f.Fuzz(func(t *testing.T, partition uint32, current, next int64) {
+		info := PolledInfo{partition, current, next}
+		require.Equal(t, string(CloseMessages([]byte(OpenMessages), info)), string(ClosePolled([]byte(OpenMessages), info)))
+	})
+}
+
+func FuzzAppendUUID(f *testing.F) {
+	f.Add([]byte("\x01\x23\x45\x67\x89\xab\xcd\xef\xfe\xdc\xba\x98\x76\x54\x32\x10"))
+	f.Fuzz(func(t *testing.T, input []byte) {
+		var id iggy.MessageID
+		copy(id[:], input)
+		require.Equal(t, uuid.UUID(id).String(), string(appendUUID(nil, &id)))
 	})
 }
 

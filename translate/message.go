@@ -2,7 +2,6 @@ package translate
 
 import (
 	"bytes"
-	"encoding/hex"
 	"slices"
 	"strconv"
 	"unicode/utf8"
@@ -153,9 +152,13 @@ func appendBase64(dst, data []byte) []byte {
 }
 
 func appendUUID(dst []byte, id *iggy.MessageID) []byte {
-	dst = append(hex.AppendEncode(dst, id[:4]), '-')
-	dst = append(hex.AppendEncode(dst, id[4:6]), '-')
-	dst = append(hex.AppendEncode(dst, id[6:8]), '-')
-	dst = append(hex.AppendEncode(dst, id[8:10]), '-')
-	return hex.AppendEncode(dst, id[10:])
+	const digits = "0123456789abcdef"
+	text := [36]byte{8: '-', 13: '-', 18: '-', 23: '-'}
+	for i, at := range &uuidPlaces {
+		text[at], text[at+1] = digits[id[i]>>4], digits[id[i]&15]
+	}
+	return append(dst, text[:]...)
 }
+
+// uuidPlaces says where each byte's two digits go.
+var uuidPlaces = [16]uint8{0, 2, 4, 6, 9, 11, 14, 16, 19, 21, 24, 26, 28, 30, 32, 34}

@@ -23,9 +23,9 @@ func tune(cfg *app.Config) {
 		const rest = 96 << 20 // connections, stacks and tables
 		debug.SetMemoryLimit(int64(cfg.MaxMemory+cfg.IdempotencyMemory) + rest)
 	}
-	// On two cores that Iggy shares, a second thread spends more on waking and spinning than it gets done.
+	// On two cores that Iggy shares, a second thread spends more on waking and spinning than it does for a lone caller.
 	if os.Getenv("GOMAXPROCS") == "" && runtime.GOMAXPROCS(0) == 2 && !cfg.Sandbox && slices.ContainsFunc(cfg.Backend, onThisMachine) {
-		runtime.GOMAXPROCS(1)
+		cfg.Around = newThreads(func(n int) { runtime.GOMAXPROCS(n) }).follow
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -16,9 +17,6 @@ import (
 var (
 	system = attribute.String("messaging.system", "iggy")
 
-	sending   = []metric.AddOption{metric.WithAttributes(system, attribute.String("messaging.operation.name", "send"))}
-	consuming = []metric.AddOption{metric.WithAttributes(system, attribute.String("messaging.operation.name", "poll"))}
-
 	seconds = metric.WithExplicitBucketBoundaries(.0005, .001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30, 60)
 )
 
@@ -26,8 +24,8 @@ type instruments struct {
 	meter                   metric.Meter
 	requests, commands      metric.Float64Histogram
 	merged                  metric.Int64Histogram
-	sent, sentBytes         metric.Int64Counter
-	consumed, consumedBytes metric.Int64Counter
+	sent, sentBytes         atomic.Int64
+	consumed, consumedBytes atomic.Int64
 	leases, streams         metric.Int64Counter
 	requestSets             labelCache[Request]
 	commandSets             labelCache[commandLabels]
@@ -40,6 +38,15 @@ func (i *instruments) create(m metric.Meter) error {
 		errs = append(errs, err)
 		return c
 	}
+	// A total is a counter that costs a request one atomic addition.
+	total := func(sum *atomic.Int64, name, unit, description string, labels ...attribute.KeyValue) {
+		_, err := m.Int64ObservableCounter(name, metric.WithUnit(unit), metric.WithDescription(description),
+			metric.WithInt64Callback(func(_ context.Context, o metric.Int64Observer) error {
+				o.Observe(sum.Load(), metric.WithAttributes(labels...))
+				return nil
+			}))
+		errs = append(errs, err)
+	}
 	duration := func(name, description string) metric.Float64Histogram {
 		h, err := m.Float64Histogram(name, metric.WithUnit("s"), metric.WithDescription(description), seconds)
 		errs = append(errs, err)
@@ -48,10 +55,12 @@ func (i *instruments) create(m metric.Meter) error {
 	i.meter = m
 	i.requests = duration("http.server.request.duration", "Duration of HTTP requests, apart from event streams.")
 	i.commands = duration("messaging.client.operation.duration", "Duration of Iggy commands, with their retries.")
-	i.sent = counter("messaging.client.sent.messages", "{message}", "Messages that Iggy accepted.")
-	i.consumed = counter("messaging.client.consumed.messages", "{message}", "Messages returned to callers.")
-	i.sentBytes = counter("iggy_gateway.sent", "By", "Payload bytes that Iggy accepted.")
-	i.consumedBytes = counter("iggy_gateway.consumed", "By", "Payload bytes returned to callers.")
+	total(&i.sent, "messaging.client.sent.messages", "{message}", "Messages that Iggy accepted.",
+		system, attribute.String("messaging.operation.name", "send"))
+	total(&i.consumed, "messaging.client.consumed.messages", "{message}", "Messages returned to callers.",
+		system, attribute.String("messaging.operation.name", "poll"))
+	total(&i.sentBytes, "iggy_gateway.sent", "By", "Payload bytes that Iggy accepted.")
+	total(&i.consumedBytes, "iggy_gateway.consumed", "By", "Payload bytes returned to callers.")
 	i.leases = counter("iggy_gateway.lease.events", "{event}", "What became of leases.")
 	i.streams = counter("iggy_gateway.event_streams.ended", "{stream}", "Event streams that have ended.")
 	var err error
@@ -140,21 +149,19 @@ func (c commandLabels) attributes() []attribute.KeyValue {
 
 // RecordSend counts a send command that stored messages on behalf of some requests.
 func (t *Telemetry) RecordSend(requests int, messages []iggy.Message) {
-	ctx, bytes := context.Background(), 0
+	bytes := 0
 	for i := range messages {
 		bytes += len(messages[i].Payload)
 	}
-	t.sent.Add(ctx, int64(len(messages)), sending...)
-	t.sentBytes.Add(ctx, int64(bytes))
-	t.merged.Record(ctx, int64(requests))
+	t.sent.Add(int64(len(messages)))
+	t.sentBytes.Add(int64(bytes))
+	t.merged.Record(context.Background(), int64(requests))
 }
 
 // RecordConsumed counts messages that a caller was given.
-func (t *Telemetry) RecordConsumed(ctx context.Context, messages, bytes int) {
-	if messages > 0 {
-		t.consumed.Add(ctx, int64(messages), consuming...)
-		t.consumedBytes.Add(ctx, int64(bytes))
-	}
+func (t *Telemetry) RecordConsumed(messages, bytes int) {
+	t.consumed.Add(int64(messages))
+	t.consumedBytes.Add(int64(bytes))
 }
 
 // RecordLease counts a step in the life of a lease.

@@ -92,7 +92,14 @@ func Start(cfg *Config, logs io.Writer) (_ *Gateway, err error) {
 
 	router := g.api.Router()
 	g.Routes = router
-	handler := middleware.Observe(g.logger, g.api.Telemetry, cfg.BodyTimeout)(middleware.CORS(cfg.CORSOrigin)(router))
+	access := &middleware.AccessLog{Logger: g.logger}
+	if cfg.LogFormat == "json" {
+		access.JSON = g.logs
+	}
+	handler := middleware.Observe(access, g.api.Telemetry, cfg.BodyTimeout)(middleware.CORS(cfg.CORSOrigin)(router))
+	if cfg.Around != nil {
+		handler = cfg.Around(handler)
+	}
 	g.server = &http.Server{
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			if !g.serving.TryRLock() {
@@ -102,6 +109,7 @@ func Start(cfg *Config, logs io.Writer) (_ *Gateway, err error) {
 			handler.ServeHTTP(w, r)
 		}),
 		TLSConfig:         serving,
+		ConnContext:       middleware.ConnContext,
 		ReadHeaderTimeout: cfg.HeaderTimeout,
 		ReadTimeout:       cfg.BodyTimeout,
 		IdleTimeout:       2 * time.Minute, // longer than a load balancer's, which should be the one to close
