@@ -206,9 +206,22 @@ func spawnCluster(t *testing.T) []*process {
 	return nodes
 }
 
+// awaitJoined must come before the next write. A node that joins while a partition is written to keeps a gap in it,
+// and then makes no quorum when another node dies.
+func awaitJoined(t *testing.T, nodes ...*process) {
+	t.Helper()
+	for _, node := range nodes {
+		g := startGateway(t, "--backend", node.address)
+		eventually(t, "the node has joined", func() bool { return g.try(http.MethodGet, "/me", "").status == 200 })
+		g.kill()
+	}
+	time.Sleep(8 * time.Second) // its partitions can follow 5 s later, and no command tells when
+}
+
 func TestRealPromiseHoldsThroughFailovers(t *testing.T) {
 	long(t)
 	nodes := spawnCluster(t)
+	awaitJoined(t, nodes...)
 	addresses := nodes[2].address + "," + nodes[1].address
 	w := worldOf(startGateway(t, "--backend", addresses).caller, addresses)
 	topic := w.durableTopic(3)
@@ -232,14 +245,10 @@ func TestRealPromiseHoldsThroughFailovers(t *testing.T) {
 		t.Log("killed", leader.address, "and sends resumed after", time.Since(start).Round(100*time.Millisecond))
 		handled := workers.done()
 		eventually(t, "the group works", func() bool { return workers.done() > handled+100 })
-		// A node that rejoins under load can be left with a gap that it never repairs, and then makes no quorum.
 		load.paused.Store(true)
 		eventually(t, "the group is idle", func() bool { return w.try(http.MethodGet, group+"/offsets", "").int("#(lag==0)#|#") == 3 })
 		leader.start()
-		returned := startGateway(t, "--backend", leader.address)
-		eventually(t, "the node has rejoined", func() bool { return returned.try(http.MethodGet, w.stream, "").status == 200 })
-		returned.kill()
-		time.Sleep(3 * time.Second) // nothing tells when it has caught up
+		awaitJoined(t, leader)
 		load.paused.Store(false)
 	}
 	load.stop()
