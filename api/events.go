@@ -3,7 +3,6 @@ package api
 import (
 	"cmp"
 	"context"
-	"net/http"
 	"time"
 
 	"iggy-gateway/internal/consume"
@@ -55,7 +54,8 @@ func (a *API) streamEvents(c *call) error {
 		if !time.Now().Before(due) {
 			into.grow(0)
 			into.out.B = translate.AppendPositionEvent(into.out.B, &tail.Cursor)
-			due = time.Now().Add(interval)
+			// Streams fall due together, so that they share one wake-up and one look at the topic.
+			due = time.Now().Add(interval).Truncate(interval / 15)
 		}
 		// Nothing is read until the last write is taken, so a slow reader costs one batch and holds up nobody.
 		if into.push() != nil || c.ctx.Err() != nil {
@@ -104,7 +104,7 @@ func (c *call) openEvents() {
 	header.Set("Content-Type", translate.EventsMediaType)
 	header.Set("Cache-Control", "no-store")
 	header.Set("X-Accel-Buffering", "no") // or nginx holds events back
-	c.WriteHeader(http.StatusOK)
+	c.ctx = c.Detach(c.ctx, c.api.Consumer.Draining())
 	_, _ = c.Write([]byte(translate.Retry)) // a failure shows at the next push
 }
 

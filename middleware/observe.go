@@ -58,7 +58,7 @@ func Observe(log *AccessLog, t *telemetry.Telemetry, writeTimeout time.Duration)
 					telemetry.EndRequest(span, done, x.RequestID)
 				}
 				log.record(x, r, done, start, took)
-				if abort {
+				if x.end(); abort {
 					panic(http.ErrAbortHandler)
 				}
 			}()

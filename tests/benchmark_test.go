@@ -68,15 +68,24 @@ func BenchmarkIdleEventStreams(b *testing.B) {
 	w, gateway := apart(b)
 	topic := w.topic(4)
 	server := &process{t: b, running: &exec.Cmd{Process: &os.Process{Pid: w.get("/stats").int("process_id")}}}
+	busy := func(processes ...*process) (percent float64) {
+		for _, p := range processes {
+			percent -= p.cpuSeconds()
+		}
+		time.Sleep(window)
+		for _, p := range processes {
+			percent += p.cpuSeconds()
+		}
+		return 100 * percent / window.Seconds()
+	}
+	b.ReportMetric(busy(server), "server-alone-%-of-a-core")
 	open := make([]*events, streams)
 	for i := range open {
 		open[i] = w.events(topic + "/events")
 	}
 	time.Sleep(time.Second)
-	before := gateway.cpuSeconds() + server.cpuSeconds()
-	time.Sleep(window)
 	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(100*(gateway.cpuSeconds()+server.cpuSeconds()-before)/window.Seconds(), "%-of-a-core")
+	b.ReportMetric(busy(gateway, server), "both-%-of-a-core")
 	b.ReportMetric(gateway.memory("VmRSS"), "gateway-MiB")
 	b.ReportMetric(server.memory("VmRSS"), "server-MiB")
 	sent := time.Now()

@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -143,6 +144,22 @@ func TestFailedLoginsAreThrottledAndGoodOnesMerged(t *testing.T) {
 		}
 		require.Equal(t, before+1, w.commands("login"))
 	}, "--recheck", "1h")
+}
+
+func TestShutdownDoesNotWaitForAReaderWhoHasStalled(t *testing.T) {
+	on(t, anyModel, func(t *testing.T, w *world) {
+		topic := w.topic(1)
+		for range 8 {
+			w.fast().do(http.MethodPost, topic+"/messages/raw", strings.Repeat("x", 3<<20)).is(201)
+		}
+		stalled, err := w.open(http.MethodGet, topic+"/events?start=oldest&max_bytes=33554432", nil)
+		require.NoError(t, err)
+		defer stalled.Body.Close()
+		eventually(t, "a write is under way", func() bool { return w.metric("iggy_gateway_memory_reserved_bytes") > 0 })
+		var stopped atomic.Bool
+		go func() { w.main.stop(); stopped.Store(true) }()
+		eventually(t, "the gateway has stopped", stopped.Load)
+	}, "--body-timeout", "2m")
 }
 
 func TestShutdown(t *testing.T) {

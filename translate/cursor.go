@@ -3,6 +3,7 @@ package translate
 import (
 	"math"
 
+	"iggy-gateway/internal/buffer"
 	"iggy-gateway/internal/consume"
 	"iggy-gateway/internal/iggy"
 )
@@ -18,8 +19,9 @@ func CursorSize(partitions int) int { return 64 + 28*partitions }
 
 // AppendCursor appends a cursor's text.
 func AppendCursor(dst []byte, c *consume.Cursor) []byte {
-	data := append(make([]byte, 0, CursorSize(len(c.Positions))), cursorVersion)
-	data = appendNumbers(data, uint64(c.Topic.ID), c.Topic.CreatedAt, uint64(c.StreamHash), uint64(c.NameHash),
+	scratch := buffer.Get(CursorSize(len(c.Positions)))
+	defer scratch.Free()
+	data := appendNumbers(append(scratch.B, cursorVersion), uint64(c.Topic.ID), c.Topic.CreatedAt, uint64(c.StreamHash), uint64(c.NameHash),
 		c.Since, uint64(c.Turn), uint64(len(c.Positions)))
 	for _, p := range c.Positions {
 		data = appendNumbers(data, uint64(p.Partition), p.Next, p.Stamp)

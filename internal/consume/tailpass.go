@@ -1,0 +1,146 @@
+package consume
+
+import (
+	"context"
+	"slices"
+
+	"iggy-gateway/internal/backend"
+	"iggy-gateway/internal/iggy"
+)
+
+// tailPass is one round over the partitions.
+type tailPass struct {
+	*Tail
+	TailResult
+	into TailSink
+	left int
+}
+
+func (t *tailPass) gap(partition uint32, reason GapReason) {
+	t.Gaps++
+	t.into.Gap(partition, reason)
+}
+
+func (t *tailPass) run(ctx context.Context) error {
+	t.align()
+	partitions, first := t.seen.topic.Partitions, t.Cursor.Turn
+	for i := 0; i < len(partitions) && t.left > 0; i++ {
+		at := (first + i) % len(partitions)
+		if err := t.readPartition(ctx, &partitions[at], at); err != nil {
+			return err
+		}
+	}
+	t.CaughtUp = true
+	for i := range partitions {
+		next := t.Cursor.Positions[i].Next
+		t.CaughtUp = t.CaughtUp && (!hasMore(&partitions[i], next) || t.ends != nil && next >= t.ends[partitions[i].ID])
+	}
+	return nil
+}
+
+// align gives the cursor one position for each partition that the topic has now.
+func (t *tailPass) align() {
+	topic, cursor := t.seen.topic, &t.Cursor
+	recreated := cursor.Topic != topic.Key() && !cursor.continuedBy(topic)
+	if cursor.Topic == topic.Key() && slices.EqualFunc(cursor.Positions, topic.Partitions, func(a Position, b iggy.Partition) bool { return a.Partition == b.ID }) {
+		return
+	}
+	old := cursor.Positions
+	t.adoptTopic()
+	clear(t.settled)
+	cursor.Positions = make([]Position, len(topic.Partitions))
+	for i, p := range topic.Partitions {
+		cursor.Positions[i].Partition = p.ID
+	}
+	var lost []uint32
+	for _, position := range old {
+		if _, kept := topic.Partition(position.Partition); kept && !recreated {
+			cursor.Positions[position.Partition-topic.Partitions[0].ID] = position
+		} else {
+			lost = append(lost, position.Partition)
+		}
+	}
+	for _, partition := range lost {
+		if recreated {
+			t.gap(partition, TopicRecreated)
+		} else {
+			t.gap(partition, PartitionDeleted)
+		}
+	}
+}
+
+// readPartition reads from one message before the position. That message shows whether the position still stands.
+func (t *tailPass) readPartition(ctx context.Context, p *iggy.Partition, at int) error {
+	position := &t.Cursor.Positions[at]
+	if t.settled[p.ID] == *p || t.ends != nil && position.Next >= t.ends[p.ID] {
+		return nil
+	}
+	f := backend.Fetch{Topic: t.seen.ref, Partition: p, From: position.Next, Count: t.left}
+	if position.Next > 0 {
+		f.From, f.Count = f.From-1, f.Count+1
+	}
+	var answered, replaced bool
+	_, err := scan(ctx, t.seen.client.Poll, f, t.into, func(m *iggy.Message) bool {
+		first := !answered
+		answered = true
+		if m.Offset < position.Next {
+			replaced = m.Timestamp != position.Stamp
+			return !replaced
+		}
+		if first && m.Offset > position.Next {
+			*position = Position{Partition: p.ID, Next: m.Offset}
+			t.gap(p.ID, Retention)
+		}
+		return t.take(m, position, at)
+	})
+	if err == nil && !answered && position.Next > p.End() {
+		replaced, err = t.shrunk(ctx, position)
+	}
+	switch {
+	case err != nil:
+		return err
+	case replaced:
+		*position = Position{Partition: p.ID}
+		t.gap(p.ID, Purged)
+		return t.readPartition(ctx, p, at)
+	case !answered && p.Messages == 0 && position.Next < p.End(): // retention has taken all that was unread
+		*position = Position{Partition: p.ID, Next: p.End()}
+		t.gap(p.ID, Retention)
+	}
+	if position.Next == p.End() && (answered || p.Messages == 0) {
+		t.settled[p.ID] = *p
+	}
+	return nil
+}
+
+func (t *tailPass) take(m *iggy.Message, position *Position, at int) bool {
+	if t.left == 0 || t.ends != nil && m.Offset >= t.ends[position.Partition] {
+		return false
+	}
+	before, turn := *position, t.Cursor.Turn
+	position.Next, position.Stamp = m.Offset+1, m.Timestamp
+	if m.Timestamp < t.Cursor.Since {
+		return true
+	}
+	t.Cursor.Turn = (at + 1) % len(t.Cursor.Positions)
+	if !t.into.Add(position.Partition, m) {
+		*position, t.Cursor.Turn, t.left = before, turn, 0
+		return false
+	}
+	t.left--
+	t.Messages++
+	return true
+}
+
+// shrunk confirms that a partition ends before a position. In a cluster the node that said so may merely be late.
+func (t *tailPass) shrunk(ctx context.Context, position *Position) (bool, error) {
+	c := t.seen.client
+	if c.Lateness() == 0 {
+		return true, nil
+	}
+	if !pause(ctx, c.Lateness()) {
+		return false, nil
+	}
+	_, p, err := c.View(ctx, t.seen.ref, position.Partition)
+	return err == nil && position.Next > p.End(), err
+}
