@@ -38,7 +38,7 @@ func (d *direct) open(tcp *net.TCPConn) {
 // attempt reports false if the socket is not ready.
 func (t *transfer) attempt(fd uintptr) bool {
 	for {
-		n, _, errno := syscall.RawSyscall(t.trap, fd, uintptr(unsafe.Pointer(&t.bytes[0])), uintptr(len(t.bytes))) //nolint:gosec // The documented form.
+		n, _, errno := syscall.RawSyscall(t.trap, fd, uintptr(unsafe.Pointer(&t.bytes[0])), uintptr(len(t.bytes)))
 		if errno != syscall.EINTR {
 			t.moved, t.errno = int(n), errno
 			return errno != syscall.EAGAIN

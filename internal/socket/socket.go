@@ -3,6 +3,7 @@ package socket
 
 import (
 	"net"
+	"slices"
 	"sync"
 
 	"iggy-gateway/internal/buffer"
@@ -12,6 +13,7 @@ import (
 type Conn struct {
 	*net.TCPConn
 	direct direct
+	unread []byte
 
 	writing sync.Mutex
 	joining bool
@@ -26,7 +28,19 @@ func New(tcp *net.TCPConn) *Conn {
 }
 
 // Read implements net.Conn.
-func (c *Conn) Read(p []byte) (int, error) { return c.direct.read(c.TCPConn, p) }
+func (c *Conn) Read(p []byte) (int, error) {
+	if len(c.unread) == 0 {
+		return c.direct.read(c.TCPConn, p)
+	}
+	n := copy(p, c.unread)
+	if c.unread = c.unread[n:]; len(c.unread) == 0 {
+		c.unread = nil
+	}
+	return n, nil
+}
+
+// Unread puts bytes back for the next Read. No Read may be under way.
+func (c *Conn) Unread(p []byte) { c.unread = slices.Concat(p, c.unread) }
 
 // Write implements net.Conn.
 func (c *Conn) Write(p []byte) (int, error) {

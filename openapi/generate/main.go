@@ -25,7 +25,7 @@ func main() {
 	}
 	document, err := generate(os.Args[1])
 	if err == nil {
-		err = os.WriteFile(os.Args[2], document, 0o600)
+		err = os.WriteFile(os.Args[2], document, 0o600) //nolint:gosec // Whoever runs the generator names the file.
 	}
 	if err != nil {
 		log.Fatal(err)

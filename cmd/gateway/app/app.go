@@ -23,6 +23,7 @@ import (
 	"iggy-gateway/internal/backend"
 	"iggy-gateway/internal/buffer"
 	"iggy-gateway/internal/consume"
+	"iggy-gateway/internal/express"
 	"iggy-gateway/internal/iggy"
 	"iggy-gateway/internal/peers"
 	"iggy-gateway/internal/produce"
@@ -58,6 +59,7 @@ type Gateway struct {
 	logs    *logWriter
 	api     *api.API
 	server  *http.Server
+	lane    *express.Listener // nil with TLS
 	sandbox *sandbox.Server
 	// serving is held for reading by each request, and for good by Stop: closing a server does not wait for its handlers.
 	serving sync.RWMutex
@@ -116,13 +118,13 @@ func Start(cfg *Config, logs io.Writer) (_ *Gateway, err error) {
 		MaxHeaderBytes:    64 << 10,
 		ErrorLog:          slog.NewLogLogger(g.logger.Handler(), slog.LevelDebug),
 	}
-	listener = middleware.LimitListener(listener, cfg.MaxConnections, func() {
-		g.server.SetKeepAlivesEnabled(false) // which closes the idle ones
-		g.server.SetKeepAlivesEnabled(true)
-	})
+	listener = middleware.LimitListener(listener, cfg.MaxConnections, g.closeIdle)
 	scheme, serve := "http", g.server.Serve
 	if serving != nil {
 		scheme, serve = "https", func(l net.Listener) error { return g.server.ServeTLS(l, "", "") }
+	} else {
+		g.lane = express.New(listener, express.Config{Server: g.server, Takes: api.Brief})
+		listener = g.lane
 	}
 	go func() {
 		if err := serve(listener); !errors.Is(err, http.ErrServerClosed) {
@@ -133,6 +135,14 @@ func Start(cfg *Config, logs io.Writer) (_ *Gateway, err error) {
 	g.warnOfSecrets()
 	go func() { _, _ = g.api.Backend.Check(context.Background()) }() // which logs what it finds
 	return g, nil
+}
+
+func (g *Gateway) closeIdle() {
+	g.server.SetKeepAlivesEnabled(false) // which closes the idle connections
+	g.server.SetKeepAlivesEnabled(true)
+	if g.lane != nil {
+		g.lane.CloseIdle()
+	}
 }
 
 // Logger returns the logger that the flags describe.
@@ -238,6 +248,9 @@ func (g *Gateway) Stop(ctx context.Context) {
 	defer cancel()
 	if err := g.server.Shutdown(finishing); err != nil {
 		g.logger.Warn("closing connections whose requests have not finished", "error", errors.Join(err, g.server.Close()))
+	}
+	if g.lane != nil {
+		g.lane.Shutdown(finishing)
 	}
 	g.serving.Lock()
 	if g.api.Peers != nil {
