@@ -187,6 +187,17 @@ func TestPromiseHoldsOverAFaultyNetwork(t *testing.T) {
 	}
 }
 
+// Before 0.9 the reply to a send is eight bytes, which a random fault seldom hits.
+func TestPromiseHoldsWhenOnlyTheConfirmationIsLost(t *testing.T) {
+	on(t, sandbox.Models(), func(t *testing.T, w *world) {
+		topic, said := w.topic(1), newPromises()
+		once[*wire.Send](w, sandbox.Fault{HangUp: true, Apply: true})
+		said.send(w.caller, topic, "once")
+		require.Empty(t, said.broken(w.caller, topic))
+		w.get(topic + "/messages").holds("once")
+	})
+}
+
 // TestPromiseCheckSeesABrokenRetryRule has the server lie, so that the gateway repeats a send that was applied.
 func TestPromiseCheckSeesABrokenRetryRule(t *testing.T) {
 	on(t, []string{"0.9"}, func(t *testing.T, w *world) {
