@@ -65,7 +65,8 @@ func (c *Conn) Write(p []byte) (int, error) {
 // mostHeld is the longest write that is cheaper to copy than to make.
 const mostHeld = 16 << 10
 
-// Join keeps the next write back if it is short, to go out with the one after it. Flush must follow.
+// Join keeps the next write back if it is short, to go out with the one after it.
+// A caller that is not sure of a second write must Flush.
 func (c *Conn) Join() {
 	c.writing.Lock()
 	defer c.writing.Unlock()
