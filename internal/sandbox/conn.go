@@ -55,7 +55,14 @@ func (c *conn) close() {
 	for request := range c.blocked {
 		c.unblock(request)
 	}
-	if c.session != nil && (!c.model.Numbered() || c.model.Version == wire.V09 && !c.killed) {
+	if c.session == nil || c.session.ended {
+		return
+	}
+	endsSession := !c.model.Numbered()
+	if c.model.Version == wire.V09 && !c.killed {
+		_, endsSession = c.queueLogout() // nobody repeats a disconnect that found the queue full
+	}
+	if endsSession {
 		c.endSession(c.session)
 	}
 }
@@ -134,6 +141,12 @@ func (c *conn) answer(header wire.RequestHeader, cmd wire.Command) bool {
 	var fault Fault
 	if intercept != nil {
 		fault = intercept(cmd)
+	}
+	if _, logout := cmd.(*wire.Logout); logout && fault == (Fault{}) {
+		fault = c.awaitLogout()
+	}
+	if fault.Stray {
+		c.write(wire.AppendReply(nil, c.model.Version, header.Request^1<<40, cmd, wire.Answer{Status: iggy.StatusNotFound}))
 	}
 	if fault.Hold != nil {
 		select {

@@ -17,6 +17,8 @@ type Fault struct {
 	Apply bool
 	// Hold, if set, keeps the request waiting until it is closed.
 	Hold <-chan struct{}
+	// Stray first sends the reply to a request that this connection never made, as a new 0.9 primary can.
+	Stray bool
 }
 
 // An Interceptor sees each request before the server does. It is called from many goroutines.

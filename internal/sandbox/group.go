@@ -21,6 +21,8 @@ type group struct {
 	// polled has, for each partition, the offset after the last one that was polled as the group.
 	polled map[uint32]uint64
 	moves  map[uint32]move
+	// installedAt has, on 0.10, when each partition begins to serve its present owner.
+	installedAt map[uint32]time.Time
 }
 
 type groupMember struct {
@@ -86,9 +88,23 @@ func (c *conn) polling(g *group) *groupMember {
 	return g.member(c.session)
 }
 
+// give makes a member the owner of a partition. On 0.10 the partitions take up their new owners later, one by one.
+func (g *group) give(m *groupMember, partition uint32) {
+	const first, each = 20 * time.Millisecond, 2 * time.Millisecond
+	m.partitions = append(m.partitions, partition)
+	if g.version >= wire.V010 {
+		g.installedAt[partition] = time.Now().Add(first + each*time.Duration(len(m.partitions)))
+	}
+}
+
+// installed lists those of a member's partitions that know it as their owner.
+func (g *group) installed(m *groupMember) []uint32 {
+	return slices.DeleteFunc(slices.Clone(m.partitions), func(p uint32) bool { return time.Now().Before(g.installedAt[p]) })
+}
+
 // pollable lists a member's partitions, without those that are on their way to another on a numbered server.
 func (g *group) pollable(m *groupMember) []uint32 {
-	return slices.DeleteFunc(slices.Clone(m.partitions), func(p uint32) bool {
+	return slices.DeleteFunc(g.installed(m), func(p uint32) bool {
 		_, moving := g.moves[p]
 		return moving && g.version.Numbered()
 	})
@@ -127,7 +143,10 @@ func (c *conn) applyGroup(cmd wire.Command) bool {
 		if c.model.Numbered() {
 			free = t.groupsMade
 		}
-		g := &group{id: c.newID(m.ID, free, m.Name), name: m.Name, version: c.model.Version, polled: map[uint32]uint64{}, moves: map[uint32]move{}}
+		g := &group{
+			id: c.newID(m.ID, free, m.Name), name: m.Name, version: c.model.Version,
+			polled: map[uint32]uint64{}, moves: map[uint32]move{}, installedAt: map[uint32]time.Time{},
+		}
 		t.groups.add(g.id, g.name, g, iggy.StatusGroupIDExists, iggy.StatusGroupNameExists)
 		t.groupsMade++
 		m.Reply = g.record(t)
@@ -163,7 +182,7 @@ func (c *conn) applyGroup(cmd wire.Command) bool {
 func (g *group) record(t *topic) iggy.Group {
 	record := iggy.Group{ID: g.id, Name: g.name, PartitionsCount: uint32(len(t.partitions)), MembersCount: uint32(len(g.members))}
 	for _, m := range g.members {
-		record.Members = append(record.Members, iggy.GroupMember{ID: m.id, Partitions: m.partitions})
+		record.Members = append(record.Members, iggy.GroupMember{ID: m.id, Partitions: g.installed(m)})
 	}
 	return record
 }
@@ -208,7 +227,7 @@ func (g *group) completeMoves(t *topic) {
 		for _, m := range g.members {
 			m.partitions = slices.DeleteFunc(m.partitions, func(p uint32) bool { return p == id })
 		}
-		promised.to.partitions = append(promised.to.partitions, id)
+		g.give(promised.to, id)
 		delete(g.moves, id)
 		g.generation++
 	}
@@ -236,11 +255,17 @@ func (g *group) deal(t *topic) {
 	if g.version == wire.V00 {
 		rand.Shuffle(len(g.members), func(i, j int) { g.members[i], g.members[j] = g.members[j], g.members[i] })
 	}
+	before := map[*groupMember][]uint32{}
 	for _, m := range g.members {
+		before[m] = m.partitions
 		m.partitions, m.current, m.turn = nil, 0, 0
 	}
 	for i := 0; i < len(t.partitions) && len(g.members) > 0; i++ {
-		m := g.members[i%len(g.members)]
-		m.partitions = append(m.partitions, t.partitions[i].id)
+		m, partition := g.members[i%len(g.members)], t.partitions[i].id
+		if slices.Contains(before[m], partition) {
+			m.partitions = append(m.partitions, partition)
+		} else {
+			g.give(m, partition)
+		}
 	}
 }

@@ -82,6 +82,8 @@ func (c *conn) writeTo(p *partition, cmd wire.Command, group bool, apply func())
 	switch {
 	case c.model.Version == wire.V09 && (repeated || tooOld) && send:
 		panic(empty{})
+	case c.model.Version == wire.V09 && tooOld: // 0.9.0 has no status for it, and answers success
+		return
 	case repeated:
 		panic(cached(reply))
 	}
@@ -111,6 +113,7 @@ func (c *conn) send(m *wire.Send) {
 		fatalIf(len(m.Messages) == 0, "a batch of nothing but duplicates")
 	}
 	c.writeTo(p, m, false, func() {
+		p.next = max(p.next, p.resumeAt)
 		m.Reply = []wire.Confirmation{{Stream: t.stream.ID, Topic: t.ID, Partition: id, Offset: p.next}}
 		p.add(m.Messages, c.now(), t.segmentSize)
 		c.wake()
@@ -181,6 +184,6 @@ func (c *conn) commitRead(place wire.Place, autoCommit bool, reply *wire.Polled)
 		who, g.polled[reply.Partition] = g.key(), max(g.polled[reply.Partition], last+1)
 	}
 	if autoCommit {
-		c.partition(t, reply.Partition).served().offsets[who] = last
+		c.partition(t, reply.Partition).served().storeOffset(who, last)
 	}
 }

@@ -24,7 +24,7 @@ func (c *conn) applyOffset(cmd wire.Command) bool {
 			beyond := m.Offset >= p.next
 			fatalIf(beyond && c.model.Version <= wire.V07 && (p.next == 0 || c.model.Version == wire.V07), "an offset beyond the end is stored, and the messages that reach it are skipped")
 			refuseIf(beyond, iggy.StatusInvalidOffset)
-			p.offsets[who] = m.Offset
+			p.storeOffset(who, m.Offset)
 		})
 	case *wire.DeleteOffset:
 		defer c.vagueIfMissing()
@@ -60,7 +60,7 @@ func (c *conn) place(place wire.Place, write bool) (*partition, consumerKey) {
 	case !write:
 	case v.Numbered():
 		c.mustLead(c.primary)
-		refuseIf(m == nil || !slices.Contains(m.partitions, place.Partition), iggy.StatusNotOwner)
+		refuseIf(m == nil || !slices.Contains(g.installed(m), place.Partition), iggy.StatusNotOwner)
 	default:
 		refuseIf(m == nil, iggy.StatusNotMember)
 		refuseIf(!slices.Contains(m.partitions, place.Partition), iggy.StatusNotResolved)

@@ -26,7 +26,12 @@ type partition struct {
 	offsets map[consumerKey]uint64
 	windows map[wire.ClientID]*window
 
-	// Before 0.9: the messages from saved on are only in a buffer, of which 0.7 loses track after these events.
+	// uncutOffsets has what is on disk for the offsets that were loaded at a start and not stored since.
+	uncutOffsets map[consumerKey]uint64
+	// resumeAt is the least offset of the next message, after a released server has crashed.
+	resumeAt uint64
+
+	// The messages from saved on are only in a buffer, of which 0.7 loses track after these events.
 	saved             uint64
 	restarted, purged bool
 
@@ -37,7 +42,10 @@ type partition struct {
 }
 
 func newPartition(id uint32, now uint64) *partition {
-	return &partition{id: id, createdAt: now, offsets: map[consumerKey]uint64{}, windows: map[wire.ClientID]*window{}}
+	return &partition{
+		id: id, createdAt: now, windows: map[wire.ClientID]*window{},
+		offsets: map[consumerKey]uint64{}, uncutOffsets: map[consumerKey]uint64{},
+	}
 }
 
 func (c *conn) partition(t *topic, id uint32) *partition {
@@ -64,7 +72,9 @@ func (p *partition) served() *partition { return cmp.Or(p.ghost, p) }
 
 func (p *partition) clear() {
 	p.messages, p.sealed, p.next, p.saved, p.size, p.open, p.purgeAt = nil, nil, 0, 0, 0, 0, time.Time{}
+	p.resumeAt = 0
 	clear(p.offsets)
+	clear(p.uncutOffsets)
 }
 
 func (p *partition) current() uint64 { return max(p.next, 1) - 1 }
@@ -74,6 +84,17 @@ func (p *partition) record() iggy.Partition {
 	if p.catchUp(); p.purgeAt.IsZero() { // the counters show a purge before the polls do
 		record.Segments += uint32(len(p.sealed))
 		record.CurrentOffset, record.Size, record.Messages = p.current(), p.size, uint64(len(p.messages))
+	}
+	return record
+}
+
+// recordAt is record as a node has it that knows only the messages stored before a time.
+func (p *partition) recordAt(timestamp uint64) iggy.Partition {
+	record := p.record()
+	for i := len(p.messages) - 1; record.Messages > 0 && p.messages[i].Timestamp >= timestamp; i-- {
+		record.Messages--
+		record.Size -= uint64(p.messages[i].Size())
+		record.CurrentOffset = max(p.messages[i].Offset, 1) - 1
 	}
 	return record
 }

@@ -55,17 +55,23 @@ type Config struct {
 	SessionIdle time.Duration
 	// Deduplicate turns on the message deduplication of 0.7 and 0.8.
 	Deduplicate bool
+	// ExternalLogins makes a 0.10 cluster check credentials elsewhere, which only its metadata leader does.
+	ExternalLogins bool
+	// CounterDelay is how far a node's counters trail the primary's. The default is 500 ms.
+	CounterDelay time.Duration
+	// LogoutTime is how long a 0.9 server takes over each logout or disconnect. They wait in a queue that can overflow.
+	LogoutTime time.Duration
 }
 
 // Server is a running sandbox.
 type Server struct {
-	cfg     Config
-	model   model
-	started time.Time
-	tasks   sync.WaitGroup
-	stop    chan struct{}
+	cfg   Config
+	model model
+	tasks sync.WaitGroup
+	stop  chan struct{}
 
 	mu        sync.Mutex
+	started   time.Time // of the node that started last
 	listeners []net.Listener
 	conns     map[*conn]struct{}
 	sessions  map[wire.ClientID]*session
@@ -77,6 +83,7 @@ type Server struct {
 	clock, commit   uint64
 	connections     uint32
 	appended        chan struct{} // closed by the next send
+	logoutsDone     time.Time     // when the queue of logouts will be empty
 	intercept       Interceptor
 	commands        map[string]int
 }
@@ -93,8 +100,11 @@ func Start(cfg Config) (*Server, error) {
 	if cfg.SessionIdle == 0 {
 		cfg.SessionIdle = 36 * time.Second
 	}
+	if cfg.CounterDelay == 0 {
+		cfg.CounterDelay = 500 * time.Millisecond
+	}
 	s := &Server{
-		cfg: cfg, model: m, started: time.Now(), stop: make(chan struct{}), conns: map[*conn]struct{}{},
+		cfg: cfg, model: m, stop: make(chan struct{}), conns: map[*conn]struct{}{},
 		sessions: map[wire.ClientID]*session{}, ghosts: map[[3]uint32]*partition{}, appended: make(chan struct{}), commands: map[string]int{},
 	}
 	s.addRoot()
@@ -106,6 +116,9 @@ func Start(cfg Config) (*Server, error) {
 			return nil, err
 		}
 	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.started = s.started.Add(-time.Minute) // since nobody uses a real server within a second of its first start
 	s.tasks.Go(s.expireSessions)
 	return s, nil
 }
@@ -137,6 +150,7 @@ func (s *Server) StartNode(node int) error {
 	if s.cfg.TLS != nil {
 		listener = tls.NewListener(listener, s.cfg.TLS)
 	}
+	s.started = time.Now()
 	s.listeners[node], s.cfg.Addresses[node] = listener, listener.Addr().String()
 	s.tasks.Go(func() {
 		for {
@@ -150,11 +164,15 @@ func (s *Server) StartNode(node int) error {
 	return nil
 }
 
-// StopNode kills a node: its connections end without a word, and from 0.9 on their sessions and memberships remain.
-// The next node takes over what it led.
+// StopNode stops a node, which saves what it holds. Its connections end without a word, and from 0.9 on their
+// sessions and memberships remain. The next node takes over what it led.
 func (s *Server) StopNode(node int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.stopNode(node)
+}
+
+func (s *Server) stopNode(node int) {
 	if s.listeners[node] == nil {
 		return
 	}
@@ -171,12 +189,7 @@ func (s *Server) StopNode(node int) {
 			*role = (*role + 1) % len(s.listeners)
 		}
 	}
-	s.eachTopic(func(t *topic) {
-		if !t.reloaded && (s.model.Version == wire.V07 || s.model.Version == wire.V08) {
-			t.CreatedAt, t.reloaded = t.CreatedAt+1, true // they come back with the time of the creation's log entry
-		}
-	})
-	s.eachPartition(func(p *partition) { p.saved, p.restarted = p.next, true })
+	s.reload()
 }
 
 // now returns Unix microseconds, and never the same value twice.

@@ -59,6 +59,7 @@ func (c *conn) admit(cmd wire.Command) {
 	case *wire.Login, *wire.LoginWithToken:
 		fatalIf(numbered && (h.Session != 0 || h.Request != 0), "a login has a session or a request number, and gets no reply")
 		fatalIf(c.session != nil, "a second login keeps the first user's rights on 0.9")
+		refuseIf(c.cfg.ExternalLogins && c.node != c.leader, iggy.StatusNotAccepted)
 		return
 	}
 	if !numbered || class == wire.Read {
@@ -175,6 +176,30 @@ func (c *conn) endSession(s *session) {
 	if c.model.Version != wire.V09 || s.owner == c {
 		c.dissolve(s)
 	}
+}
+
+// queueLogout finds a logout or a disconnect a place in the server's queue, and returns how long it will take.
+// It reports false if the queue is full.
+func (s *Server) queueLogout() (time.Duration, bool) {
+	const capacity = 96
+	backlog := max(time.Until(s.logoutsDone), 0)
+	if backlog > capacity*s.cfg.LogoutTime {
+		return 0, false
+	}
+	s.logoutsDone = time.Now().Add(backlog + s.cfg.LogoutTime)
+	return backlog + s.cfg.LogoutTime, true
+}
+
+// awaitLogout holds a logout for as long as the queue takes, or refuses it.
+func (c *conn) awaitLogout() Fault {
+	c.mu.Lock()
+	wait, queued := c.queueLogout()
+	c.mu.Unlock()
+	if !queued {
+		return Fault{Status: iggy.StatusNotAccepted}
+	}
+	time.Sleep(wait)
+	return Fault{}
 }
 
 func (s *Server) dissolve(ended *session) {

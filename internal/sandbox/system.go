@@ -87,7 +87,7 @@ func (c *conn) record() iggy.Client {
 
 func (s *Server) stats() iggy.Stats {
 	stats := iggy.Stats{
-		ProcessID: uint32(os.Getpid()), StartTime: uint64(s.started.UnixMicro()), RunTime: uint64(time.Since(s.started).Microseconds()),
+		ProcessID: uint32(os.Getpid()), StartTime: uint64(s.started.Truncate(time.Second).UnixMicro()), RunTime: uint64(time.Since(s.started).Microseconds()),
 		Streams: uint32(len(s.streams.byID)), Clients: uint32(len(s.conns)), Hostname: "sandbox", OS: runtime.GOOS, Version: s.model.release,
 	}
 	s.eachTopic(func(t *topic) {

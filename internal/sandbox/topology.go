@@ -158,6 +158,11 @@ func (c *conn) applyTopic(cmd wire.Command) bool {
 		t, r := c.topic(m.Topic)
 		c.needOnTopics(r, r.readTopic)
 		m.Reply = t.record()
+		if c.node != c.primary && c.model.Version >= wire.V010 {
+			for i, p := range t.partitions {
+				m.Reply.Partitions[i] = p.recordAt(c.now() - uint64(c.cfg.CounterDelay.Microseconds()))
+			}
+		}
 	case *wire.CreateTopic:
 		s := c.stream(m.Stream)
 		r := c.rightsIn(s, nil)

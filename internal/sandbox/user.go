@@ -125,6 +125,7 @@ func (c *conn) applyToken(cmd wire.Command) bool {
 		_, _ = rand.Read(secret) // never fails
 		t := token{iggy.AccessToken{Name: m.Name}, base64.StdEncoding.EncodeToString(secret)}
 		if m.Lifetime != 0 && m.Lifetime != iggy.Unlimited {
+			fatalIf(c.model.Version == wire.V09 && !c.model.released, "a token expires, and cleaning it up ends all logins")
 			t.ExpiresAt = c.now() + m.Lifetime
 		}
 		u.tokens, m.Reply = append(u.tokens, t), t.secret
