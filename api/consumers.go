@@ -1,6 +1,7 @@
 package api
 
 import (
+	"iggy-gateway/internal/backend"
 	"iggy-gateway/internal/consume"
 	"iggy-gateway/internal/iggy"
 	"iggy-gateway/translate"
@@ -45,6 +46,9 @@ func (a *API) poll(c *call) error {
 func (a *API) listConsumerOffsets(c *call) error {
 	topic, err := c.client.Topic(c.ctx, c.topic())
 	if err != nil {
+		return err
+	}
+	if topic, err = c.client.WithTrueEnds(c.ctx, c.topic(), topic); err != nil {
 		return err
 	}
 	offsets := make([]iggy.ConsumerOffset, len(topic.Partitions))
@@ -108,5 +112,6 @@ func setConsumerOffset(c *call, progress iggy.Progress) (*iggy.ConsumerOffset, e
 	if err != nil {
 		return nil, err
 	}
-	return &iggy.ConsumerOffset{Partition: *p, Progress: progress}, c.client.SetProgress(c.ctx, c.topic(), c.subject, p, progress)
+	err = c.client.SetProgress(c.ctx, c.topic(), c.subject, p, backend.Checkpoint{Progress: progress})
+	return &iggy.ConsumerOffset{Partition: *p, Progress: progress}, err
 }

@@ -88,3 +88,15 @@ func (a *API) getMember(c *call, g *consume.Group) error {
 func (a *API) leaveGroup(c *call, g *consume.Group) error {
 	return c.done(g.Leave(c.ctx, c.text))
 }
+
+// @ID removeMembers
+// @Summary Remove every member, and keep the offsets
+// @Description For a group whose partitions are held by members that are gone. Live members are removed too: a gateway's
+// @Description workers go on by themselves, and native consumers have to join again. The group gets a new id, and receipts that are out are void.
+// @Tags groups
+// @Success 204 "Done"
+// @Failure 501 {object} translate.Problem "Only dialect 0.9 keeps members that are gone"
+// @Router /streams/{stream}/topics/{topic}/consumer-groups/{group}/members [delete]
+func (a *API) removeMembers(c *call, g *consume.Group) error {
+	return c.done(g.RemoveMembers(c.ctx))
+}

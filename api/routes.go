@@ -90,6 +90,7 @@ func (a *API) routes() []route {
 		{method: get, pattern: groupPath, handle: a.getGroup},
 		{method: del, pattern: groupPath, handle: a.atOwner(a.deleteGroup)},
 		{method: post, pattern: groupPath + "/members", handle: a.atOwner(a.joinGroup)},
+		{method: del, pattern: groupPath + "/members", handle: a.atOwner(a.removeMembers)},
 		{method: get, pattern: groupPath + "/members/{member}", handle: a.atOwner(a.getMember)},
 		{method: del, pattern: groupPath + "/members/{member}", handle: a.atOwner(a.leaveGroup)},
 		{method: post, pattern: groupPath + "/receive", handle: a.atOwner(a.receive), action: work},

@@ -26,7 +26,7 @@ func (a *API) listAccessTokens(c *call) error {
 // @Param request body translate.CreatePersonalAccessTokenRequest true "The request"
 // @Success 201 {object} translate.CreatedPersonalAccessToken
 // @Failure 409 {object} translate.Problem "The name is taken"
-// @Failure 501 {object} translate.Problem "Servers before 0.0.40 have no tokens"
+// @Failure 501 {object} translate.Problem "Servers before 0.0.40 have no tokens, and 0.9's pre-releases cannot let one expire"
 // @Router /personal-access-tokens [post]
 func (a *API) createAccessToken(c *call) error {
 	request, err := decode[translate.CreatePersonalAccessTokenRequest](c)
@@ -75,6 +75,9 @@ func (a *API) createToken(c *call) error {
 	}
 	grant, err := request.Grant(c.Caller.Credential, time.Now())
 	if err != nil {
+		return err
+	}
+	if err := c.client.ConfirmUser(c.ctx); err != nil {
 		return err
 	}
 	c.Header().Set("Cache-Control", "no-store")

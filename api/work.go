@@ -2,6 +2,7 @@ package api
 
 import (
 	"net/http"
+	"strings"
 	"time"
 
 	"iggy-gateway/internal/consume"
@@ -34,10 +35,23 @@ func (a *API) receive(c *call, g *consume.Group) error {
 	if err != nil {
 		return err
 	}
-	if !finish(into, translate.CloseMessages, translate.NewDeliveryInfo(&delivery, a.Receipts)) && delivery.Count > 0 {
+	info := translate.NewDeliveryInfo(&delivery, a.Receipts)
+	if delivery.Foreign {
+		info.Detail = explainForeignMembers(c)
+	}
+	if !finish(into, translate.CloseMessages, info) && delivery.Count > 0 {
 		a.Consumer.Abandon(&delivery.Receipt)
 	}
 	return nil
+}
+
+func explainForeignMembers(c *call) string {
+	const fact = "Members of another gateway, or native consumers, own partitions of this group."
+	if !c.client.KeepsDeadMembers(c.ctx) {
+		return fact
+	}
+	group := strings.TrimSuffix(c.r.URL.EscapedPath(), "/receive")
+	return fact + " This Iggy server can keep members that are gone. If these are, DELETE " + group + "/members removes them and keeps the offsets."
 }
 
 // @ID ackMessages

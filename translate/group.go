@@ -112,6 +112,8 @@ type DeliveryInfo struct {
 	LeaseExpiresAt int64 `json:"lease_expires_at,omitempty,omitzero" example:"1798169288078643"`
 	// Why there are no messages: caught_up, all_leased or no_partitions.
 	Reason string `json:"reason,omitempty"`
+	// With a reason: what else keeps messages from this caller, and what to do about it. The wording may change.
+	Detail string `json:"detail,omitempty"`
 }
 
 // NewDeliveryInfo translates a delivery.
@@ -167,7 +169,7 @@ type Lease struct {
 // SeekRequest says where a group goes on from. Give one of the two fields.
 type SeekRequest struct {
 	Start *string `json:"start,omitempty" validate:"omitnil,oneof=oldest newest" example:"oldest"`
-	// An RFC 3339 time, or Unix microseconds.
+	// An RFC 3339 time, or a Unix time in any unit from seconds to nanoseconds.
 	Since *Instant `json:"since,omitempty" swaggertype:"string"`
 } // @name SeekRequest
 

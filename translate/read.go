@@ -15,7 +15,7 @@ const (
 
 // ReadOptions are what every read takes.
 type ReadOptions struct {
-	// The most messages to return.
+	// The most messages to return. Defaults to 10 for a group's receive, and otherwise to 100.
 	Count *int `json:"count,omitempty" format:"int32" minimum:"1" example:"10"`
 	// The most bytes in the reply, unless the first message alone is larger. Defaults to 4 MiB.
 	MaxBytes *int `json:"max_bytes,omitempty" format:"int64" minimum:"1"`
@@ -178,13 +178,13 @@ type TailInfo struct {
 	Cursor string `json:"cursor" example:"AQDzuK6e…"`
 	// Whether every partition was read to its end.
 	CaughtUp bool `json:"caught_up" example:"true"`
-	// The partitions in which the cursor's position was gone, so that reading went on from the oldest message.
+	// The partitions in which the cursor's position was gone, so that reading went on from the oldest newer message.
 	Gaps []Gap `json:"gaps"`
 }
 
 // Gap reports messages that can no longer be read.
 type Gap struct {
 	PartitionID uint32 `json:"partition_id" example:"0"`
-	// One of retention, purged, topic_recreated and partition_deleted.
+	// One of retention, purged, crash, topic_recreated and partition_deleted.
 	Reason string `json:"reason" example:"retention"`
 } // @name Gap

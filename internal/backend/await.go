@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"iggy-gateway/internal/contain"
 	"iggy-gateway/internal/iggy"
 	"iggy-gateway/internal/wire"
 )
@@ -49,7 +50,7 @@ func (c *Client) park(ctx context.Context, ref iggy.TopicRef, seen *iggy.Topic) 
 			}
 			r := onPlace(cmd, cmd.Place)
 			r.wait = parkTime
-			outcomes <- c.do(ctx, r)
+			outcomes <- contain.Do(func() error { return c.do(ctx, r) })
 		})
 	}
 	err := <-outcomes

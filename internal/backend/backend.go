@@ -12,7 +12,9 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
+	"iggy-gateway/internal/contain"
 	"iggy-gateway/internal/iggy"
+	"iggy-gateway/internal/wire"
 )
 
 // Config says where the server is and how much of it the gateway may use. Every field but
@@ -55,8 +57,13 @@ type Backend struct {
 	cfg      Config
 	cluster  *cluster
 	throttle *throttle
-	fence    purgeFence
+	claims   claims
 	births   *lru.Cache[iggy.TopicRef, birth]
+
+	// detections counts how often a server was detected. None can restart and be used again without raising it.
+	detections   atomic.Uint64
+	knownOffsets *lru.Cache[wire.Place, knownOffset]
+	knownStart   atomic.Pointer[serverStart]
 
 	// life ends at Close. Work that several callers share runs under it, not under any one caller's context.
 	life  context.Context
@@ -69,29 +76,25 @@ type Backend struct {
 	linksMu sync.Mutex
 	links   map[*link]struct{}
 
-	// changes counts metadata writes, so that caches of the server's metadata know when to look again.
+	// changes counts the writes after which a Layout has to be read again.
 	changes atomic.Uint64
-	// editing serialises the writes that are computed from a read.
-	editing lock
-	// deletingOffset keeps two deletes of one offset, which panic a 0.9 primary, from being in flight together.
-	deletingOffset lock
 
-	checking lock
-	sentinel *link
+	checking    lock
+	sentinel    *link
+	loginHealth loginHealth
 }
 
 // New returns a Backend. It connects only when it is first used.
 func New(cfg Config) *Backend {
 	b := &Backend{
-		cfg:            cfg,
-		cluster:        newCluster(cfg.Addresses),
-		births:         newCache[iggy.TopicRef, birth](16384),
-		throttle:       newThrottle(),
-		clients:        map[iggy.Credential]*Client{},
-		links:          map[*link]struct{}{},
-		editing:        newLock(),
-		deletingOffset: newLock(),
-		checking:       newLock(),
+		cfg:          cfg,
+		cluster:      newCluster(cfg.Addresses),
+		births:       newCache[iggy.TopicRef, birth](16384),
+		throttle:     newThrottle(),
+		clients:      map[iggy.Credential]*Client{},
+		links:        map[*link]struct{}{},
+		knownOffsets: newCache[wire.Place, knownOffset](65536),
+		checking:     newLock(),
 	}
 	b.life, b.end = context.WithCancel(context.Background())
 	b.tasks.Go(b.maintain)
@@ -109,29 +112,6 @@ func (b *Backend) Close() {
 	}
 	leaving.Wait()
 	b.tasks.Wait()
-}
-
-// Check pings the server, without a login, and returns its dialect.
-func (b *Backend) Check(ctx context.Context) (string, error) {
-	if err := b.checking.acquire(ctx); err != nil {
-		return "", err
-	}
-	defer b.checking.release()
-	if b.sentinel != nil && b.sentinel.ping(ctx) == nil {
-		return b.sentinel.server.version.Dialect(), nil
-	}
-	var err error
-	for _, n := range b.cluster.all() {
-		var l *link
-		if l, err = b.connect(n); err == nil {
-			if b.sentinel != nil {
-				b.sentinel.retire()
-			}
-			b.sentinel = l
-			return l.server.version.Dialect(), nil
-		}
-	}
-	return "", err
 }
 
 // Usage is what the Backend holds at one moment.
@@ -175,11 +155,11 @@ func (b *Backend) maintain() {
 		case <-b.life.Done():
 			return
 		case <-rounds.C:
-			b.tendClients()
+			contain.Logged(b.cfg.Logger, b.tendClients)
 		case <-pings.C:
 			for _, l := range b.openLinks() {
 				if l.established.Load() {
-					b.tasks.Go(func() { _ = l.ping(b.life) }) // a failed ping closes the link
+					b.background(func() { _ = l.ping(b.life) }) // a failed ping closes the link
 				}
 			}
 		}
@@ -188,11 +168,12 @@ func (b *Backend) maintain() {
 
 // background runs work that outlives the caller that started it. Close waits for it.
 func (b *Backend) background(work func()) {
+	contained := func() { contain.Logged(b.cfg.Logger, work) }
 	b.linksMu.Lock()
 	defer b.linksMu.Unlock()
 	if b.life.Err() == nil {
-		b.tasks.Go(work)
+		b.tasks.Go(contained)
 	} else {
-		go work() // it can open no connection now, so it ends at once
+		go contained() // it can open no connection now, so it ends at once
 	}
 }

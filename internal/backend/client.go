@@ -9,6 +9,7 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
+	"iggy-gateway/internal/contain"
 	"iggy-gateway/internal/iggy"
 	"iggy-gateway/internal/wire"
 )
@@ -24,6 +25,8 @@ type Client struct {
 	trust    atomic.Pointer[trust]
 	// doubtedAt is when a change to the user or the token last made older logins worthless.
 	doubtedAt atomic.Int64
+	// ownRights has what the user is known to be allowed in its own name, under its present permissions.
+	ownRights *lru.Cache[action, struct{}]
 	revoked   context.Context
 	revoke    context.CancelCauseFunc
 
@@ -46,10 +49,11 @@ type pool struct {
 }
 
 func (b *Backend) newClient(credential iggy.Credential) *Client {
-	const rememberedLayouts = 1024
+	const rememberedLayouts, rememberedRights = 1024, 8192
 	c := &Client{
 		backend: b, credential: credential, pools: map[*node]*pool{},
-		layouts: newCache[iggy.TopicRef, *Layout](rememberedLayouts),
+		layouts:   newCache[iggy.TopicRef, *Layout](rememberedLayouts),
+		ownRights: newCache[action, struct{}](rememberedRights),
 	}
 	c.revoked, c.revoke = context.WithCancelCause(context.Background())
 	return c
@@ -59,7 +63,7 @@ func (b *Backend) newClient(credential iggy.Credential) *Client {
 // Failures are throttled by username and by the caller's address.
 func (b *Backend) Authenticate(ctx context.Context, credential iggy.Credential, address string) (*Client, error) {
 	for attempt := 0; ; attempt++ {
-		c, err := b.client(credential, address)
+		c, err := b.client(ctx, credential, address)
 		if err != nil {
 			return nil, err
 		}
@@ -74,7 +78,7 @@ func (b *Backend) Authenticate(ctx context.Context, credential iggy.Credential, 
 }
 
 // client returns the credential's Client, held. A new one has its first login under way.
-func (b *Backend) client(credential iggy.Credential, address string) (*Client, error) {
+func (b *Backend) client(ctx context.Context, credential iggy.Credential, address string) (*Client, error) {
 	b.clientsMu.RLock()
 	if c, ok := b.clients[credential]; ok {
 		defer b.clientsMu.RUnlock()
@@ -82,21 +86,22 @@ func (b *Backend) client(credential iggy.Credential, address string) (*Client, e
 	}
 	b.clientsMu.RUnlock()
 
+	admission, err := b.throttle.admit(ctx, credential, address)
+	if err != nil {
+		return nil, err
+	}
 	b.clientsMu.Lock()
 	defer b.clientsMu.Unlock()
 	if c, ok := b.clients[credential]; ok {
+		admission.withdraw()
 		return c.Hold(), nil
-	}
-	settle, err := b.throttle.admit(credential, address)
-	if err != nil {
-		return nil, err
 	}
 	if len(b.clients) >= b.cfg.MaxCredentials {
 		idle := b.takeIdlestClient()
 		if idle == nil {
+			admission.withdraw()
 			err := iggy.Errorf(iggy.Overloaded,
 				"The gateway is serving %d credentials, its limit. Nothing was written; retry shortly, or raise --max-credentials.", len(b.clients))
-			settle(err)
 			return nil, err
 		}
 		idle.disconnect()
@@ -106,7 +111,7 @@ func (b *Backend) client(credential iggy.Credential, address string) (*Client, e
 	first := c.check(false)
 	b.background(func() {
 		_, err := first.wait(context.Background())
-		settle(err)
+		admission.finish(err)
 	})
 	return c.Hold(), nil
 }
@@ -186,7 +191,7 @@ func (c *Client) link(ctx context.Context, n *node, _ *request) (*link, error) {
 		opening := newFlight[*link]()
 		p.opening = opening
 		c.backend.background(func() {
-			l, err := c.login(n, randomClientID())
+			l, err := contain.Call(func() (*link, error) { return c.login(n, randomClientID()) })
 			c.mu.Lock()
 			p.opening = nil
 			c.mu.Unlock()

@@ -40,7 +40,7 @@ func newCluster(addresses []string) *cluster {
 	const rememberedRoutes = 16384
 	c := &cluster{routes: newCache[partitionRef, route](rememberedRoutes)}
 	for _, address := range addresses {
-		c.seeds = append(c.seeds, &node{address: address})
+		c.seeds = append(c.seeds, newNode(address))
 	}
 	c.nodes, c.leader = c.seeds, c.seeds[0]
 	return c
@@ -100,7 +100,7 @@ func (c *cluster) learn(roster iggy.Cluster) {
 		roster.Nodes = nil
 	}
 	for _, member := range roster.Nodes {
-		n := &node{address: net.JoinHostPort(member.Host, strconv.Itoa(int(member.TCP)))}
+		n := newNode(net.JoinHostPort(member.Host, strconv.Itoa(int(member.TCP))))
 		if i := slices.IndexFunc(known, func(k *node) bool { return k.address == n.address }); i >= 0 {
 			n = known[i]
 		}

@@ -59,7 +59,8 @@ func (p prober) unsupported(versions string) error {
 
 func (p prober) notIggy(cause error) error {
 	if errors.Is(cause, os.ErrDeadlineExceeded) {
-		return p.found("does not answer. Check that --backend names Iggy's TCP port (8090 by default) and that Iggy is not stalled.")
+		return iggy.Errorf(iggy.BackendUnavailable,
+			"The server at %s does not answer. Check that Iggy is not stalled, and that --backend names its TCP port (8090 by default).", p.address)
 	}
 	return p.found("does not speak Iggy's binary protocol. Point --backend at Iggy's TCP port (8090 by default).").Because(cause)
 }

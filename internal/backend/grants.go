@@ -28,13 +28,22 @@ func padGrants(v wire.Version, p *iggy.Permissions) *iggy.Permissions {
 
 // tidyGrants undoes padGrants and puts grants in id order.
 func tidyGrants(v wire.Version, p *iggy.Permissions) {
+	tidyGrantOrder(p)
+	if v != wire.V00 || p == nil {
+		return
+	}
+	for i := range p.Streams {
+		s := &p.Streams[i]
+		s.Topics = slices.DeleteFunc(s.Topics, func(t iggy.TopicGrant) bool { return t == iggy.TopicGrant{} })
+	}
+}
+
+func tidyGrantOrder(p *iggy.Permissions) {
 	if p == nil {
 		return
 	}
 	sortByID(p.Streams, func(s *iggy.StreamGrant) uint32 { return s.StreamID })
-	for i := range p.Streams {
-		s := &p.Streams[i]
-		s.Topics = slices.DeleteFunc(s.Topics, func(t iggy.TopicGrant) bool { return v == wire.V00 && t == iggy.TopicGrant{} })
+	for _, s := range p.Streams {
 		sortByID(s.Topics, func(t *iggy.TopicGrant) uint32 { return t.TopicID })
 	}
 }

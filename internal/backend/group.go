@@ -76,7 +76,12 @@ func (c *Client) GroupProgress(ctx context.Context, ref iggy.GroupRef, p *iggy.P
 	if v, err := c.version(ctx); err != nil || v == wire.V00 {
 		return iggy.Progress{}, false, err
 	}
-	progress, err := c.progress(ctx, groupPlace(ref, p.ID), p)
+	place := groupPlace(ref, p.ID)
+	stored, err := c.storedProgress(ctx, place, p)
+	if err != nil {
+		return iggy.Progress{}, true, err
+	}
+	progress, err := c.progressAfterCrashes(ctx, place, p, stored)
 	return progress, true, err
 }
 

@@ -56,6 +56,10 @@ func guard(srv *server, cmd wire.Command) error {
 	case *wire.GetTokens:
 		return checkTokens(srv)
 	case *wire.CreateToken:
+		if m.Lifetime != iggy.Unlimited && !srv.survivesTokenExpiry() {
+			return iggy.Errorf(iggy.NotSupported, "This pre-release of Iggy 0.9 stops taking logins when it cleans up an expired token. "+
+				"Create the token without ttl and expires_at and delete it in time, or mint a scoped token with POST /tokens.")
+		}
 		return cmp.Or(checkTokens(srv), checkLength(iggy.InvalidName, "name", m.Name, minTokenName, maxTokenName), checkNewName(v, m.Name))
 	case *wire.DeleteToken:
 		if checkTokens(srv) == nil && (len(m.Name) < minTokenName || len(m.Name) > maxTokenName || checkNewName(v, m.Name) != nil) && !v.Numbered() {

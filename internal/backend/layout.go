@@ -18,9 +18,11 @@ type Layout struct {
 	// Topic stays the same when the server restarts. It is zero for a user who may not read the topic.
 	Topic iggy.TopicKey
 
-	server  *server
-	readAt  time.Time
-	changes uint64
+	// createdAt is the topic's creation time as the server gives it now, or 0 likewise.
+	createdAt uint64
+	server    *server
+	readAt    time.Time
+	changes   uint64
 }
 
 // Has reports whether a partition exists, as far as can be told.
@@ -53,6 +55,7 @@ func (c *Client) Layout(ctx context.Context, ref iggy.TopicRef) (*Layout, error)
 	switch {
 	case err == nil:
 		l.Count, l.Topic = topic.PartitionsCount, c.backend.lastingKey(srv, ref.Stream, topic)
+		l.createdAt = topic.CreatedAt
 	case iggy.CodeOf(err) != iggy.Forbidden:
 	case v >= wire.V010:
 		var found wire.Route

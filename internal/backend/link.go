@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"iggy-gateway/internal/buffer"
+	"iggy-gateway/internal/contain"
 	"iggy-gateway/internal/iggy"
 	"iggy-gateway/internal/wire"
 )
@@ -51,11 +52,18 @@ type link struct {
 	retiring bool
 	watchdog *time.Timer
 	alarm    time.Time // when the watchdog fires; zero if it is not set
+	// sentCalls counts calls. The newest reply came at repliedAt, and was to the call with the place repliedTo.
+	sentCalls, repliedTo uint64
+	repliedAt            time.Time
 }
 
 // A call is one request's wait for its reply.
 type call struct {
-	done     chan struct{}
+	done chan struct{}
+	// place is the call's position among those sent on its link.
+	place uint64
+	// allowed is how long the server may take, from when it can have got to the request.
+	allowed  time.Duration
 	deadline time.Time
 	keep     int
 	write    bool
@@ -91,17 +99,13 @@ func (l *link) exchange(ctx context.Context, r *request) (iggy.Status, error) {
 	if err := guard(l.server, r.cmd); err != nil {
 		return 0, err
 	}
-	now := time.Now()
 	if ctx.Err() != nil {
 		return 0, abandoned(ctx)
 	}
-	if err := l.slots.acquireBy(ctx, now.Add(l.backend.cfg.Timeout)); err != nil {
+	if err := l.slots.queue(ctx); err != nil {
 		return 0, err
 	}
-	c := &call{
-		done: make(chan struct{}), deadline: now.Add(l.backend.cfg.Timeout + r.wait),
-		keep: r.keep, write: r.cmd.Spec().Class() != wire.Read,
-	}
+	c := &call{done: make(chan struct{}), allowed: l.backend.cfg.Timeout + r.wait, keep: r.keep, write: r.cmd.Spec().Class() != wire.Read}
 	l.weight.Add(int64(r.size + r.keep))
 	defer l.weight.Add(-int64(r.size + r.keep))
 	if err := l.send(c, r); err != nil {
@@ -170,12 +174,13 @@ func (l *link) send(c *call, r *request) error {
 		l.unsent = buffer.Get(r.size + 1024)
 	}
 	l.unsent.Grow(r.size + 1024)
-	var err error
-	if l.unsent.B, err = wire.AppendRequest(l.unsent.B, l.server.version, header, r.cmd); err != nil {
+	if err := l.encode(r); err != nil {
 		l.mu.Unlock()
-		return iggy.Errorf(iggy.InvalidField, "The request cannot be put in Iggy's protocol: %v.", err)
+		return err
 	}
 	if c != nil {
+		l.sentCalls++
+		c.place, c.deadline = l.sentCalls, time.Now().Add(c.allowed)
 		l.pending[header.Request] = c
 		l.setAlarm(c.deadline)
 	}
@@ -197,6 +202,17 @@ func (l *link) send(c *call, r *request) error {
 			}
 		}()
 	}
+	return nil
+}
+
+// encode adds a request to the queue, whole or not at all. The caller holds l.mu, which a panic must not leave locked.
+func (l *link) encode(r *request) (err error) {
+	defer contain.Into(&err)
+	queue, err := wire.AppendRequest(l.unsent.B, l.server.version, &r.header, r.cmd)
+	if err != nil {
+		return iggy.Errorf(iggy.InvalidField, "The request cannot be put in Iggy's protocol: %v.", err)
+	}
+	l.unsent.B = queue
 	return nil
 }
 
@@ -234,6 +250,10 @@ func (l *link) checkDeadlines() {
 	l.alarm = time.Time{}
 	late, now := false, time.Now()
 	for _, c := range l.pending {
+		// The server takes a connection's requests in order. While it answers earlier ones, it has not got to this one.
+		if turn := l.repliedAt.Add(c.allowed); l.repliedTo < c.place && turn.After(c.deadline) {
+			c.deadline = turn
+		}
 		late = late || !now.Before(c.deadline)
 		l.setAlarm(c.deadline)
 	}
@@ -290,28 +310,4 @@ func (l *link) ping(ctx context.Context) error {
 		l.fail(err)
 	}
 	return err
-}
-
-// logOut ends the link's session, which on 0.10 would outlive the connection, and closes the link.
-func (l *link) logOut() {
-	const patience = 2 * time.Second
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
-	defer cancel()
-	for l.load() > 0 && !l.established.Load() && ctx.Err() == nil { // a login is under way
-		time.Sleep(time.Millisecond)
-	}
-	if l.established.Load() && l.server.version.Numbered() && !l.borrowed && l.session.metadata.acquire(ctx) == nil {
-		r := &request{cmd: &wire.Logout{}, header: wire.RequestHeader{Nonce: nonce()}}
-		for {
-			status, _ := l.exchange(ctx, r) // the link closes either way
-			if r.numbered = true; !transient(status) || sleep(ctx, 20*time.Millisecond) != nil {
-				break
-			}
-		}
-		l.session.metadata.release()
-	}
-	l.retire()
-	if ctx.Err() != nil {
-		l.fail(errRetired)
-	}
 }

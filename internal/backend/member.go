@@ -2,31 +2,13 @@ package backend
 
 import (
 	"context"
-	"crypto/sha256"
-	"errors"
-	"fmt"
 	"slices"
+	"sync/atomic"
+	"time"
 
 	"iggy-gateway/internal/iggy"
 	"iggy-gateway/internal/wire"
 )
-
-// A Seat names a member in a way that a later process can work out again.
-//
-// On 0.9 a member is a client id, and outlives a restart of the server: it keeps its partitions until
-// someone logs in with that id, which no command reveals. So the gateway derives ids from Seats.
-type Seat struct {
-	// Owner sets apart gateways that may be in one group at the same time.
-	Owner  string
-	Topic  iggy.TopicKey
-	Group  uint32
-	Number int
-}
-
-func (s Seat) clientID(user uint32) wire.ClientID {
-	sum := sha256.Sum256(fmt.Appendf(nil, "iggy-gateway seat v1 %q %d %d %d %d %d", s.Owner, user, s.Topic.ID, s.Topic.CreatedAt, s.Group, s.Number))
-	return wire.ClientID(sum[:16])
-}
 
 // A Member is a connection of its own that belongs to a consumer group. It reconnects and joins again by itself.
 //
@@ -43,7 +25,9 @@ type Member struct {
 	away map[*node]*link
 	gone bool
 
-	// turn is held through the sequences that find and use a membership before 0.9.
+	// awaited is the newest generation of the group whose partitions the member has waited for.
+	awaited atomic.Uint64
+	// turn is held through that wait, and through the sequences that find and use a membership before 0.9.
 	turn lock
 	// joined is the link that the server knows as member id. Before 0.9 a membership ends with its link.
 	joined *link
@@ -74,30 +58,84 @@ func errNotOwner() *iggy.Error { return &iggy.Error{Code: iggy.LeaseLost, Detail
 
 // Assigned joins if need be, and returns the partitions that the member may read now, in order.
 func (m *Member) Assigned(ctx context.Context, topic iggy.TopicRef) ([]uint32, error) {
-	v, err := m.client.version(ctx)
+	srv, err := m.client.server(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if !v.Numbered() {
+	if !srv.version.Numbered() {
 		if err := m.turn.acquire(ctx); err != nil {
 			return nil, err
 		}
 		defer m.turn.release()
 		return m.assignedByListing(ctx, topic)
 	}
-	ref := m.ref(topic)
-	sync := &wire.SyncGroup{Group: ref}
-	err = m.do(ctx, onGroup(sync, ref))
+	assigned, err := m.sync(ctx, topic)
+	if err == nil && !assigned.joined {
+		assigned, err = m.join(ctx, topic)
+	}
+	if err == nil && srv.assignsGradually() && assigned.generation != m.awaited.Load() {
+		assigned, err = m.awaitShare(ctx, topic)
+	}
+	return assigned.partitions, notWritten(err)
+}
+
+// assignment is what a numbered server says of a member.
+type assignment struct {
+	joined bool
+	// generation rises whenever the group's partitions are dealt anew.
+	generation uint64
+	partitions []uint32
+}
+
+func (m *Member) sync(ctx context.Context, topic iggy.TopicRef) (assignment, error) {
+	cmd := &wire.SyncGroup{Group: m.ref(topic)}
+	err := m.do(ctx, onGroup(cmd, cmd.Group))
 	if iggy.CodeOf(err) == iggy.NotFound {
-		if err = m.do(ctx, onGroup(&wire.JoinGroup{Group: ref}, ref)); err == nil {
-			err = m.do(ctx, onGroup(sync, ref))
+		return assignment{}, nil
+	}
+	slices.Sort(cmd.Reply)
+	return assignment{true, cmd.Generation, cmd.Reply}, err
+}
+
+func (m *Member) join(ctx context.Context, topic iggy.TopicRef) (assignment, error) {
+	ref := m.ref(topic)
+	if err := m.do(ctx, onGroup(&wire.JoinGroup{Group: ref}, ref)); err != nil {
+		return assignment{}, err
+	}
+	return m.sync(ctx, topic) // a follower may not have seen the join yet, and then lists nothing
+}
+
+// awaitShare waits, after a rebalance, until the member has its share of the partitions or they have stopped coming:
+// another member may hold on to some until it has finished a batch.
+func (m *Member) awaitShare(ctx context.Context, topic iggy.TopicRef) (assignment, error) {
+	const longestStep = time.Second
+	if err := m.turn.acquire(ctx); err != nil {
+		return assignment{}, err
+	}
+	defer m.turn.release()
+	group, err := m.client.Group(ctx, m.ref(topic))
+	if err != nil {
+		return assignment{}, err
+	}
+	share := int(group.PartitionsCount / max(group.MembersCount, 1))
+	had, lastGain := 0, time.Now()
+	for pause := firstPause; ; pause = nextPause(pause) {
+		assigned, err := m.sync(ctx, topic)
+		if err != nil {
+			return assignment{}, err
+		}
+		if len(assigned.partitions) > had {
+			had, lastGain = len(assigned.partitions), time.Now()
+		}
+		awaitedMeanwhile := assigned.joined && assigned.generation == m.awaited.Load()
+		if had >= share || awaitedMeanwhile || time.Since(lastGain) > longestStep {
+			m.awaited.Store(assigned.generation)
+			return assigned, nil
+		}
+		if err := sleep(ctx, pause); err != nil {
+			return assignment{}, err
 		}
 	}
-	if iggy.CodeOf(err) == iggy.NotFound { // a follower that has not seen the join yet
-		return nil, nil
-	}
-	slices.Sort(sync.Reply)
-	return sync.Reply, notWritten(err)
 }
 
 // Poll is Client.Poll for a partition that the member owns. Where the server hands partitions over
@@ -126,27 +164,31 @@ func (m *Member) Progress(ctx context.Context, topic iggy.TopicRef, p *iggy.Part
 		return progress, err
 	}
 	defer m.turn.release()
-	return m.progressByRotation(context.WithoutCancel(ctx), topic, p)
+	stored, err := m.progressByRotation(context.WithoutCancel(ctx), topic, p)
+	if err != nil {
+		return iggy.Progress{}, err
+	}
+	return m.client.progressAfterCrashes(ctx, groupPlace(m.ref(topic), p.ID), p, stored)
 }
 
-// Commit stores the group's offset in a partition that the member owns, or forgets it if progress has none.
-func (m *Member) Commit(ctx context.Context, topic iggy.TopicRef, p *iggy.Partition, progress iggy.Progress) error {
+// Commit stores the group's offset in a partition that the member owns, or forgets it if the checkpoint has none.
+func (m *Member) Commit(ctx context.Context, topic iggy.TopicRef, p *iggy.Partition, to Checkpoint) error {
 	v, err := m.client.version(ctx)
 	if err != nil {
 		return err
 	}
-	if v == wire.V00 {
-		if err := m.client.CheckProgress(ctx, p, progress); err != nil {
-			return err
+	place := groupPlace(m.ref(topic), p.ID)
+	return m.client.storeCheckpoint(ctx, place, p, to, func() error {
+		if v > wire.V00 {
+			err := m.client.writeOffset(ctx, place, m, p, to.Progress)
+			return m.noteLoss(ctx, recode(err, errNotOwner()))
 		}
 		if err := m.turn.acquire(ctx); err != nil {
 			return err
 		}
 		defer m.turn.release()
-		return m.commitByRotation(context.WithoutCancel(ctx), topic, p, progress)
-	}
-	err = m.client.setProgress(ctx, groupPlace(m.ref(topic), p.ID), m, p, progress)
-	return m.noteLoss(ctx, recode(err, errNotOwner()))
+		return m.commitByRotation(context.WithoutCancel(ctx), topic, p, to.Progress)
+	})
 }
 
 // noteLoss makes the member join again if err shows that the server no longer knows it.
@@ -190,117 +232,4 @@ func (m *Member) Leave(ctx context.Context, topic iggy.TopicRef) {
 		}
 	}
 	home.logOut()
-}
-
-// link returns a connection on which n takes r as this member's.
-func (m *Member) link(ctx context.Context, n *node, r *request) (*link, error) {
-	if err := m.connecting.acquire(ctx); err != nil {
-		return nil, err
-	}
-	defer m.connecting.release()
-	if m.gone {
-		return nil, errNotOwner()
-	}
-	class, backend := r.cmd.Spec().Class(), m.client.backend
-	if m.home.alive() && (m.home.node == n || class == wire.Read && (m.home.server.version < wire.V010 || !r.routed)) {
-		return m.home, nil
-	}
-	if l := m.away[n]; l.alive() && m.home.alive() && (class == wire.PartitionWrite || l.server.version >= wire.V010) {
-		return l, nil
-	}
-
-	switch {
-	case m.home != nil && m.home.server.version >= wire.V010:
-		l, err := backend.bind(ctx, n, m.home.session)
-		if errors.Is(err, errSessionGone) {
-			break
-		}
-		if err == nil && m.home.alive() {
-			m.setAway(l)
-		} else if err == nil {
-			m.home = l
-		}
-		return l, err
-	case m.home.alive() && class == wire.PartitionWrite && m.home.server.released():
-		return m.attach(ctx, n, r)
-	}
-	// Logging in with the same client id carries a 0.9 membership over, to another node or past a restart.
-	l, err := m.login(n)
-	if err != nil {
-		return nil, err
-	}
-	for _, old := range m.away {
-		backend.background(old.logOut)
-	}
-	clear(m.away)
-	if m.home != nil {
-		m.home.retire()
-	}
-	m.home = l
-	return l, nil
-}
-
-func (m *Member) setAway(l *link) {
-	if old := m.away[l.node]; old != nil {
-		m.client.backend.background(old.logOut)
-	}
-	m.away[l.node] = l
-}
-
-func (m *Member) login(n *node) (*link, error) {
-	// A 0.10 session ends by itself, and its client id cannot be taken over without its secret.
-	if v, err := m.client.version(m.client.backend.life); err != nil {
-		return nil, err
-	} else if v == wire.V09 {
-		if l, err := m.client.login(n, m.seat.clientID(m.client.UserID())); !errors.Is(err, errClientIDTaken) {
-			return l, err
-		}
-	}
-	return m.client.login(n, randomClientID())
-}
-
-// attach lets a 0.9.0 member store offsets at a primary while its membership stays where it is.
-func (m *Member) attach(ctx context.Context, n *node, r *request) (*link, error) {
-	route := &wire.GetOffsetRoute{Place: groupPlace(r.about, r.partition)}
-	if status, err := m.home.exchange(ctx, &request{cmd: route}); err != nil || transient(status) {
-		return nil, errNotSent
-	} else if status != 0 {
-		return nil, refusal(m.home.server, r, status)
-	}
-	l, err := m.client.login(n, randomClientID())
-	if err != nil {
-		return nil, err
-	}
-	route.Identity.MetadataOp = max(route.Identity.MetadataOp, m.home.session.commit.Load(), l.session.commit.Load())
-	if status, err := l.exchange(ctx, &request{cmd: &wire.Attach{Identity: route.Identity}}); err != nil || status != 0 {
-		m.client.backend.background(l.logOut)
-		return nil, errNotSent
-	}
-	m.setAway(l)
-	return l, nil
-}
-
-// Occupied reports whether the server has a member in this seat. It can be true only on 0.9,
-// the one dialect that keeps a member whose connection is gone.
-func (c *Client) Occupied(ctx context.Context, topic iggy.TopicRef, seat Seat) (bool, error) {
-	if v, err := c.version(ctx); err != nil || v != wire.V09 {
-		return false, err
-	}
-	ref := iggy.GroupRef{TopicRef: topic, Group: iggy.Number(seat.Group)}
-	r := onGroup(&wire.SyncGroup{Group: ref}, ref)
-	r.onBehalfOf = seat.clientID(c.UserID()) // a sync answers for the client that it names
-	err := c.do(ctx, r)
-	if iggy.CodeOf(err) == iggy.NotFound {
-		return false, nil
-	}
-	return err == nil, err
-}
-
-// Vacate removes the member in a seat by logging in as it, and out.
-func (c *Client) Vacate(seat Seat) error {
-	l, err := onSomeNode(c.backend.cluster, func(n *node) (*link, error) { return c.login(n, seat.clientID(c.UserID())) })
-	if err == nil {
-		l.logOut()
-	}
-	return err
 }

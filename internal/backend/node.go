@@ -34,10 +34,19 @@ type node struct {
 	server atomic.Pointer[server]
 	open   atomic.Int32
 
+	// A numbered server queues fewer than a hundred logins, logouts and disconnects, and drops those beyond.
+	logins, logouts *turnstile
+	// passwordLogins are fewer still, as the server hashes a password on a thread that serves other clients.
+	passwordLogins *turnstile
+
 	mu       sync.Mutex // held while connecting
 	failure  error
 	retryAt  time.Time
 	reported string // the last state that was logged
+}
+
+func newNode(address string) *node {
+	return &node{address: address, logins: newTurnstile(16), logouts: newTurnstile(16), passwordLogins: newTurnstile(2)}
 }
 
 const (
@@ -83,6 +92,7 @@ func (b *Backend) open(n *node) (*link, error) {
 		if srv, err = b.detect(n.address); err != nil {
 			return nil, err
 		}
+		b.detections.Add(1)
 		n.server.Store(srv)
 	}
 	conn, err := b.dial(n.address)

@@ -9,23 +9,30 @@ import (
 
 // Progress reads a single consumer's stored offset. p must have been read for this request.
 func (c *Client) Progress(ctx context.Context, ref iggy.TopicRef, consumer iggy.Identifier, p *iggy.Partition) (iggy.Progress, error) {
-	place := wire.Place{Consumer: iggy.Consumer{ID: consumer}, Topic: ref, Partition: p.ID}
-	progress, err := c.progress(ctx, place, p)
-	if err != nil || progress.Next != 1 {
-		return progress, err
+	place := consumerPlace(ref, consumer, p.ID)
+	stored, err := c.storedProgress(ctx, place, p)
+	if err != nil {
+		return iggy.Progress{}, err
 	}
-	if v, err := c.version(ctx); err != nil || v > wire.V00 {
-		return progress, err
+	v, err := c.version(ctx)
+	if err != nil {
+		return iggy.Progress{}, err
 	}
 	// 0.0 answers 0 when nothing is stored too. Only where its next poll would start tells the two apart.
-	next, found, err := c.peekAs(ctx, place, iggy.Start{Kind: iggy.AtNext})
-	if found && next.Offset == 0 {
-		return iggy.Progress{}, nil
+	if v == wire.V00 && stored == iggy.StoredAt(0) {
+		next, found, err := c.peekAs(ctx, place, iggy.Start{Kind: iggy.AtNext})
+		if err != nil || found && next.Offset == 0 {
+			return iggy.Progress{}, err
+		}
 	}
-	return progress, err
+	return c.progressAfterCrashes(ctx, place, p, stored)
 }
 
-func (c *Client) progress(ctx context.Context, place wire.Place, p *iggy.Partition) (iggy.Progress, error) {
+func consumerPlace(ref iggy.TopicRef, consumer iggy.Identifier, partition uint32) wire.Place {
+	return wire.Place{Consumer: iggy.Consumer{ID: consumer}, Topic: ref, Partition: partition}
+}
+
+func (c *Client) storedProgress(ctx context.Context, place wire.Place, p *iggy.Partition) (iggy.Progress, error) {
 	cmd := &wire.GetOffset{Place: place}
 	switch err := c.do(ctx, onPlace(cmd, place)); {
 	case iggy.CodeOf(err) == iggy.NotFound:
@@ -38,26 +45,41 @@ func (c *Client) progress(ctx context.Context, place wire.Place, p *iggy.Partiti
 	return iggy.StoredAt(cmd.Stored), nil
 }
 
-// SetProgress stores a single consumer's offset, or forgets it if progress has none.
-func (c *Client) SetProgress(ctx context.Context, ref iggy.TopicRef, consumer iggy.Identifier, p *iggy.Partition, progress iggy.Progress) error {
-	place := wire.Place{Consumer: iggy.Consumer{ID: consumer}, Topic: ref, Partition: p.ID}
-	return c.pinpoint(ctx, partitionRef{ref, p.ID}, c.setProgress(ctx, place, nil, p, progress))
+// A Checkpoint is progress to be stored.
+type Checkpoint struct {
+	iggy.Progress
+	// Newest is the timestamp of a message that the partition holds, at or after the stored offset. If it is 0, one is looked up.
+	Newest uint64
 }
 
-func (c *Client) setProgress(ctx context.Context, place wire.Place, member *Member, p *iggy.Partition, progress iggy.Progress) error {
-	if err := c.CheckProgress(ctx, p, progress); err != nil {
-		return err
+// SetProgress stores a single consumer's offset, or forgets it if the checkpoint has none.
+func (c *Client) SetProgress(ctx context.Context, ref iggy.TopicRef, consumer iggy.Identifier, p *iggy.Partition, to Checkpoint) error {
+	place := consumerPlace(ref, consumer, p.ID)
+	err := c.storeCheckpoint(ctx, place, p, to, func() error { return c.writeOffset(ctx, place, nil, p, to.Progress) })
+	return c.pinpoint(ctx, partitionRef{ref, p.ID}, err)
+}
+
+// ClaimConsumer keeps this gateway's other callers from claiming a consumer's offset until release is called.
+func (c *Client) ClaimConsumer(ctx context.Context, ref iggy.TopicRef, consumer iggy.Identifier, p *iggy.Partition) (release func(), err error) {
+	claim, err := c.backend.claims.acquire(ctx, onOffset(advancingOffset, iggy.Consumer{ID: consumer}, p.ID), identityOfPartition(ref, p), true)
+	if err != nil {
+		return nil, err
 	}
+	return claim.release, nil
+}
+
+func (c *Client) writeOffset(ctx context.Context, place wire.Place, member *Member, p *iggy.Partition, progress iggy.Progress) error {
 	offset, store := progress.Stored()
 	r := onPlace(&wire.StoreOffset{Place: place, Offset: offset}, place)
 	r.member = member
 	if store {
 		return c.do(ctx, r)
 	}
-	if err := c.backend.deletingOffset.acquire(ctx); err != nil {
+	claim, err := c.backend.claims.acquire(ctx, onOffset(deletingOffset, place.Consumer, p.ID), identityOfPartition(place.Topic, p), true)
+	if err != nil {
 		return err
 	}
-	defer c.backend.deletingOffset.release()
+	defer claim.release()
 	r.cmd = &wire.DeleteOffset{Place: place}
 	if err := c.do(context.WithoutCancel(ctx), r); iggy.StatusOf(err) != iggy.StatusOffsetNotFound {
 		return err

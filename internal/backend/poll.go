@@ -249,7 +249,7 @@ func ErrUnreadable(partition uint32) *iggy.Error {
 	return iggy.Errorf(iggy.BackendUnavailable, "Iggy cannot read partition %d at the moment. Nothing was written; retry shortly.", partition)
 }
 
-// View returns a topic in which the partition exists. For a user who may poll but not read the topic it is
+// View returns a topic, and one of its partitions with its true end. For a user who may poll but not read the topic it is
 // pieced together from a poll: it then has that partition alone, and no name, id or creation time.
 func (c *Client) View(ctx context.Context, ref iggy.TopicRef, partition uint32) (*iggy.Topic, *iggy.Partition, error) {
 	topic, err := c.Topic(ctx, ref)
@@ -271,5 +271,6 @@ func (c *Client) View(ctx context.Context, ref iggy.TopicRef, partition uint32) 
 	if !ok {
 		return nil, nil, ErrNoPartition(ref, partition)
 	}
-	return topic, p, nil
+	p, err = c.WithTrueEnd(ctx, ref, p)
+	return topic, p, err
 }

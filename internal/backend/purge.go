@@ -2,44 +2,11 @@ package backend
 
 import (
 	"context"
-	"hash/maphash"
-	"slices"
-	"sync"
 	"time"
 
 	"iggy-gateway/internal/iggy"
 	"iggy-gateway/internal/wire"
 )
-
-// purgeFence holds back this gateway's sends to a topic while it is purged. A send in that time would be
-// confirmed and then erased on 0.9, and would corrupt the partition on 0.8. A sender may not know the topic's
-// id, so the fence goes by its identifier alone, and briefly holds back a few other topics too.
-type purgeFence struct{ stripes [256]sync.RWMutex }
-
-var fenceSeed = maphash.MakeSeed()
-
-func (f *purgeFence) index(topic iggy.Identifier) int {
-	return int(maphash.Comparable(fenceSeed, topic) % uint64(len(f.stripes)))
-}
-
-// close waits for sends to the topics, by name or by number, and blocks new ones until the returned function is called.
-func (f *purgeFence) close(topics []purgeTarget) (open func()) {
-	var stripes []int
-	for _, t := range topics {
-		name, _ := iggy.Name(t.topic.Name) // an empty one, which 0.0 can store, cannot be sent to by name
-		stripes = append(stripes, f.index(name), f.index(iggy.Number(t.topic.ID)))
-	}
-	slices.Sort(stripes)
-	stripes = slices.Compact(stripes)
-	for _, i := range stripes {
-		f.stripes[i].Lock()
-	}
-	return func() {
-		for _, i := range stripes {
-			f.stripes[i].Unlock()
-		}
-	}
-}
 
 type purgeTarget struct {
 	ref   iggy.TopicRef
@@ -52,7 +19,11 @@ func (c *Client) PurgeTopic(ctx context.Context, ref iggy.TopicRef) error {
 	if err != nil {
 		return err
 	}
-	return c.purge(ctx, onTopic(&wire.PurgeTopic{Topic: ref}, ref), []purgeTarget{{ref, topic}})
+	identity := topicIdentity{stream: aliasesOf(ref.Stream), topic: aliases{topic.ID, true, topic.Name}, createdAt: topic.CreatedAt}
+	if stream, err := c.Stream(ctx, ref.Stream); err == nil { // which the user need not be allowed
+		identity.stream = aliases{stream.ID, true, stream.Name}
+	}
+	return c.purge(ctx, onTopic(&wire.PurgeTopic{Topic: ref}, ref), identity, []purgeTarget{{ref, topic}})
 }
 
 // PurgeStream is PurgeTopic for every topic of a stream.
@@ -68,10 +39,12 @@ func (c *Client) PurgeStream(ctx context.Context, id iggy.Identifier) error {
 			return err
 		}
 	}
-	return c.purge(ctx, onStream(&wire.PurgeStream{Stream: id}, id), targets)
+	everyTopic := topicIdentity{stream: aliases{stream.ID, true, stream.Name}}
+	return c.purge(ctx, onStream(&wire.PurgeStream{Stream: id}, id), everyTopic, targets)
 }
 
-func (c *Client) purge(ctx context.Context, r *request, targets []purgeTarget) error {
+// purge holds back this gateway's sends to the topics until they are empty.
+func (c *Client) purge(ctx context.Context, r *request, topics topicIdentity, targets []purgeTarget) error {
 	v, err := c.version(ctx)
 	if err != nil {
 		return err
@@ -79,8 +52,12 @@ func (c *Client) purge(ctx context.Context, r *request, targets []purgeTarget) e
 	if !r.cmd.Spec().In(v) {
 		return errNotSupported(v, "cannot purge. Delete the topic and create it again")
 	}
-	ctx = context.WithoutCancel(ctx) // the fence must stand until the server is done
-	defer c.backend.fence.close(targets)()
+	claim, err := c.backend.claims.acquire(ctx, purpose{kind: writingMessages}, topics, true)
+	if err != nil {
+		return err
+	}
+	defer claim.release()
+	ctx = context.WithoutCancel(ctx) // the claim must stand until the server is done
 
 	// oldest has the time of each partition's first message, or 0 if it has none.
 	oldest := map[partitionRef]uint64{}

@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"time"
 
 	"iggy-gateway/internal/buffer"
+	"iggy-gateway/internal/contain"
 	"iggy-gateway/internal/wire"
 )
 
@@ -28,12 +30,13 @@ func (l *link) receive() {
 		size = 32 << 10 // room for a pipeline of small replies in one read
 	}
 	in := bufio.NewReaderSize(l.conn, size)
-	for {
-		if err := l.receiveOne(in); err != nil {
-			l.fail(err)
-			return
+	l.fail(contain.Do(func() error {
+		for {
+			if err := l.receiveOne(in); err != nil {
+				return err
+			}
 		}
-	}
+	}))
 }
 
 func (l *link) receiveOne(in *bufio.Reader) error {
@@ -78,6 +81,7 @@ func (l *link) receiveOne(in *bufio.Reader) error {
 	l.mu.Lock()
 	_, waiting := l.pending[number]
 	delete(l.pending, number)
+	l.repliedTo, l.repliedAt = c.place, time.Now()
 	drained := l.retiring && len(l.pending) == 0
 	l.mu.Unlock()
 	if waiting {

@@ -76,18 +76,32 @@ func (c *Client) do(ctx context.Context, r *request) error {
 	if err := c.verify(ctx); err != nil {
 		return err
 	}
+	return c.asOwnUser(ctx, r, func() error { return c.execute(ctx, r) })
+}
+
+func (c *Client) execute(ctx context.Context, r *request) error {
 	start := time.Now()
 	l, status, err := c.deliver(ctx, r, start.Add(c.backend.cfg.Timeout))
 	if status != 0 && err == nil {
 		err = refusal(l.server, r, status)
 	}
-	if r.cmd.Spec().Class() == wire.MetadataWrite && r.member == nil {
+	if changesLayouts(r.cmd) {
 		c.backend.changes.Add(1)
 	}
 	if l != nil && c.backend.cfg.OnCommand != nil {
 		c.backend.cfg.OnCommand(ctx, CommandEvent{r.cmd.Spec().Name, l.node.address, start, err})
 	}
 	return err
+}
+
+// changesLayouts reports whether a command can change which topic a name means, its partitions, or who may see them.
+func changesLayouts(cmd wire.Command) bool {
+	switch cmd.(type) {
+	case *wire.UpdateStream, *wire.DeleteStream, *wire.UpdateTopic, *wire.DeleteTopic, *wire.AddPartitions, *wire.DropPartitions, *wire.SetPermissions:
+		return true
+	default:
+		return false
+	}
 }
 
 // deliver sends a request until it gets a final answer, and returns the last link that it used.
@@ -108,7 +122,7 @@ func (c *Client) deliver(ctx context.Context, r *request, deadline time.Time) (l
 		var current *link
 		if current, err = c.linkFor(ctx, n, r, &hint); err == nil {
 			l, r.link, unreached = current, current, 0
-			status, err = c.attempt(ctx, l, r, deadline)
+			status, err = c.attempt(ctx, l, r)
 		}
 		_, unsent := errors.AsType[*iggy.Error](err)
 		switch {

@@ -87,8 +87,13 @@ func (b *Batching) Add(l Limits, messages []iggy.Message) bool {
 	return true
 }
 
-// Check reports why the server would not take a message, if it would not.
-func (l Limits) Check(m *iggy.Message) error { return l.checkMessage(m, -1) }
+// CheckMessage reports why the server would not take a message, if it would not. A zero id stands for one that is yet to be minted.
+func (c *Client) CheckMessage(ctx context.Context, layout *Layout, m *iggy.Message) error {
+	if err := layout.Limits.checkMessage(m, -1); err != nil || m.ID == (iggy.MessageID{}) {
+		return err
+	}
+	return c.checkChosenIDs(ctx, layout.server, []iggy.Message{*m})
+}
 
 // CheckMessages reports the first message that the server would not take, so that none of them need be sent.
 func (c *Client) CheckMessages(ctx context.Context, layout *Layout, messages []iggy.Message) error {
@@ -107,9 +112,15 @@ func (c *Client) Send(ctx context.Context, ref iggy.TopicRef, where iggy.Partiti
 	if err = cmp.Or(err, c.checkChosenIDs(ctx, srv, messages)); err != nil {
 		return iggy.Placement{}, notWritten(err)
 	}
-	fence := &c.backend.fence.stripes[c.backend.fence.index(ref.Topic)]
-	fence.RLock()
-	defer fence.RUnlock()
+	identity := identityOf(ref)
+	if layout, known := c.layouts.Peek(ref); known {
+		identity.createdAt = layout.createdAt
+	}
+	claim, err := c.backend.claims.acquire(ctx, purpose{kind: writingMessages}, identity, false)
+	if err != nil {
+		return iggy.Placement{}, err
+	}
+	defer claim.release()
 
 	cmd := &wire.Send{Topic: ref, Partitioning: where, Messages: messages}
 	target := partitionRef{ref, where.Partition}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"time"
 
 	"iggy-gateway/internal/iggy"
 	"iggy-gateway/internal/wire"
@@ -14,7 +13,7 @@ var errUndecided = errors.New("the server could not say whether it applied the w
 
 // attempt sends a request once under a new number. If that leaves a write in doubt, it settles the doubt
 // where the server deduplicates, and otherwise returns an error. So a transient status from it means "not applied".
-func (c *Client) attempt(ctx context.Context, l *link, r *request, deadline time.Time) (iggy.Status, error) {
+func (c *Client) attempt(ctx context.Context, l *link, r *request) (iggy.Status, error) {
 	v, class := l.server.version, r.cmd.Spec().Class()
 	if v == wire.V00 {
 		if err := c.guardBareGrants(ctx, l, r); err != nil {
@@ -34,7 +33,7 @@ func (c *Client) attempt(ctx context.Context, l *link, r *request, deadline time
 		lane = s.lanes[(r.header.Context.Incarnation+uint64(r.partition))%uint64(len(s.lanes))]
 	}
 	if lane != nil {
-		if err := lane.acquireBy(ctx, deadline); err != nil {
+		if err := lane.queue(ctx); err != nil {
 			return 0, err
 		}
 		defer lane.release()

@@ -75,13 +75,13 @@ func (c *Client) createWithID(ctx context.Context, r *request, id *uint32, pick 
 	if *id != 0 {
 		return c.do(ctx, r)
 	}
-	if err := c.backend.editing.acquire(ctx); err != nil {
+	claim, err := c.backend.claims.acquire(ctx, purpose{kind: editing}, identityOf(r.about.TopicRef), true)
+	if err != nil {
 		return err
 	}
-	defer c.backend.editing.release()
+	defer claim.release()
 	const attempts = 10
 	for attempt := 1; ; attempt++ {
-		var err error
 		if *id, err = pick(); err != nil {
 			return err
 		}

@@ -3,8 +3,10 @@ package backend
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"iggy-gateway/internal/contain"
 	"iggy-gateway/internal/iggy"
 )
 
@@ -22,19 +24,51 @@ func (l lock) acquire(ctx context.Context) error {
 	}
 }
 
-// acquireBy is acquire with a deadline, for locks that are held while the server is asked.
-func (l lock) acquireBy(ctx context.Context, deadline time.Time) error {
+// longestQueue bounds a wait behind the gateway's own requests. It is apart from Config.Timeout, which is for the server.
+const longestQueue = 30 * time.Second
+
+// queue is acquire for a lock that is held while the server is asked.
+func (l lock) queue(ctx context.Context) error {
 	select {
 	case l <- struct{}{}:
 		return nil
 	default:
 	}
-	ctx, cancel := context.WithDeadline(ctx, deadline)
+	ctx, cancel := context.WithTimeout(ctx, longestQueue)
 	defer cancel()
 	return l.acquire(ctx)
 }
 
 func (l lock) release() { <-l }
+
+// A turnstile lets a few callers at the server at a time. The others wait for as long as the line moves.
+type turnstile struct {
+	places  lock
+	answers atomic.Uint64
+}
+
+func newTurnstile(width int) *turnstile { return &turnstile{places: make(lock, width)} }
+
+// enter waits for a place, and gives up once the server has answered nobody for all of stall.
+func (t *turnstile) enter(ctx context.Context, stall time.Duration) error {
+	for {
+		before := t.answers.Load()
+		round, cancel := context.WithTimeout(ctx, stall)
+		err := t.places.acquire(round)
+		cancel()
+		if err == nil || ctx.Err() != nil || t.answers.Load() == before {
+			return err
+		}
+	}
+}
+
+// leave frees the place. answered says whether the server gave this caller its verdict.
+func (t *turnstile) leave(answered bool) {
+	if answered {
+		t.answers.Add(1)
+	}
+	t.places.release()
+}
 
 // abandoned is the error for a context that ended before anything was written.
 func abandoned(ctx context.Context) error {
@@ -102,11 +136,11 @@ func (s *lookups[K, V]) get(ctx context.Context, key K, read func(context.Contex
 	s.waiting[key] = nil
 	s.mu.Unlock()
 
-	value, err := read(ctx, key)
+	value, err := contain.Call(func() (V, error) { return read(ctx, key) })
 	if next := s.advance(key); next != nil {
 		go func() { //nolint:gosec // These reads belong to no one caller.
 			for ; next != nil; next = s.advance(key) {
-				next.land(read(context.Background(), key))
+				next.land(contain.Call(func() (V, error) { return read(context.Background(), key) }))
 			}
 		}()
 	}

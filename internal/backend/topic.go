@@ -110,10 +110,11 @@ func (c *Client) CreateTopic(ctx context.Context, stream iggy.Identifier, id, pa
 
 // edit runs a change that is computed from the topic as it is, and returns the topic afterwards.
 func (c *Client) edit(ctx context.Context, ref iggy.TopicRef, change func(*iggy.Topic) (wire.Command, error)) (*iggy.Topic, error) {
-	if err := c.backend.editing.acquire(ctx); err != nil {
+	claim, err := c.backend.claims.acquire(ctx, purpose{kind: editing}, identityOf(ref), true)
+	if err != nil {
 		return nil, err
 	}
-	defer c.backend.editing.release()
+	defer claim.release()
 	topic, err := c.Topic(ctx, ref)
 	if err != nil {
 		return nil, err

@@ -2,8 +2,10 @@ package backend
 
 import (
 	"context"
+	"reflect"
 	"time"
 
+	"iggy-gateway/internal/contain"
 	"iggy-gateway/internal/iggy"
 	"iggy-gateway/internal/wire"
 )
@@ -11,6 +13,7 @@ import (
 // Servers keep a connection logged in after its password, token or user is gone, and let it act as the
 // next user to get its id. So the gateway checks a credential in two ways: by a new login within
 // Config.Recheck, and by reading the connection's own user within identityInterval, which is cheap.
+// confirm.go has the commands for which that is not recent enough.
 const identityInterval = time.Second
 
 // trust is what the last checks of a credential showed. The times are when those checks began.
@@ -53,7 +56,7 @@ func (c *Client) check(early bool) *flight[struct{}] {
 		f := newFlight[struct{}]()
 		c.checking = f
 		c.backend.background(func() {
-			err := c.renewTrust(early)
+			err := contain.Do(func() error { return c.renewTrust(early) })
 			if err != nil && c.trust.Load() == nil {
 				c.end(err)
 			}
@@ -73,8 +76,9 @@ func (c *Client) renewTrust(early bool) error {
 		if err != nil {
 			return err
 		}
-		if user, err := ownUser(ctx, l); err == nil && user.Name == old.user.Name && user.CreatedAt == old.user.CreatedAt {
-			c.trust.Store(&trust{user, old.loggedIn, start})
+		user, err := ownUser(ctx, l)
+		if err == nil && sameUser(&user, &old.user) && user.Status == old.user.Status {
+			c.setTrust(&trust{user, old.loggedIn, start})
 			return nil
 		}
 	}
@@ -88,11 +92,11 @@ func (c *Client) renewTrust(early bool) error {
 		c.backend.background(l.logOut)
 		return err
 	}
-	c.trust.Store(&trust{user, start, start})
+	c.setTrust(&trust{user, start, start})
 	if old == nil {
 		c.adopt(l)
 		c.backend.doubt(func(other *Client, theirs *iggy.User) bool {
-			return other != c && theirs.ID == user.ID && (theirs.Name != user.Name || theirs.CreatedAt != user.CreatedAt)
+			return other != c && theirs.ID == user.ID && !sameUser(theirs, &user)
 		})
 		return nil
 	}
@@ -105,6 +109,15 @@ func (c *Client) renewTrust(early bool) error {
 		c.adopt(l)
 	}
 	return nil
+}
+
+func sameUser(a, b *iggy.User) bool { return a.Name == b.Name && a.CreatedAt == b.CreatedAt }
+
+func (c *Client) setTrust(t *trust) {
+	old := c.trust.Swap(t)
+	if old != nil && !reflect.DeepEqual(old.user, t.user) {
+		c.ownRights.Purge()
+	}
 }
 
 // ownUser reads the user that a link acts as, which needs no right.
@@ -121,6 +134,7 @@ func ownUser(ctx context.Context, l *link) (iggy.User, error) {
 	if year := time.UnixMicro(int64(cmd.Reply.CreatedAt)).Year(); l.server.version == wire.V00 && (year < 2023 || year > 2100) {
 		return iggy.User{}, prober{address: l.node.address}.unsupported("0.0.50 to 0.1.5")
 	}
+	tidyGrantOrder(cmd.Reply.Permissions)
 	return cmd.Reply, nil
 }
 

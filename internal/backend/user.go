@@ -117,7 +117,14 @@ func (c *Client) CreateToken(ctx context.Context, name string, lifetime uint64) 
 	if r.numbered && iggy.CodeOf(err) == iggy.TokenExists { // which is how the server answers a repeat, since it keeps no secret
 		return "", iggy.Errorf(iggy.OutcomeUnknown, "The token may have been created, but its secret was lost on the way. Delete it and create it again.")
 	}
-	return cmd.Reply, err
+	if err != nil {
+		return "", err
+	}
+	// If the user was replaced since the check before the write, the token is its successor's and must stay unknown.
+	if err := c.ConfirmUser(ctx); err != nil {
+		return afterWrite("", err)
+	}
+	return cmd.Reply, nil
 }
 
 // DeleteToken deletes one of the user's personal access tokens.

@@ -3,6 +3,7 @@ package consume
 
 import (
 	"context"
+	"log/slog"
 	"math/rand/v2"
 	"sync"
 	"sync/atomic"
@@ -21,6 +22,7 @@ type Config struct {
 	MaxMembers int
 	// OnLease, if set, is told what becomes of each lease.
 	OnLease func(LeaseEvent)
+	Logger  *slog.Logger
 }
 
 // LeaseEvent is a step in the life of a lease.
@@ -43,8 +45,6 @@ type Service struct {
 	process uint64
 	clock   atomic.Int64
 	hub     hub
-	// consumerLocks keep overlapping auto-commit polls of one consumer from returning the same messages.
-	consumerLocks [64]lock
 
 	draining  context.Context
 	drain     context.CancelFunc
@@ -62,10 +62,8 @@ func New(cfg Config) *Service {
 		cfg.OnLease = func(LeaseEvent) {}
 	}
 	s := &Service{cfg: cfg, process: rand.Uint64(), groups: map[GroupKey]*group{}, headcount: map[backend.UserKey]int{}}
+	s.hub.logger = cfg.Logger
 	s.hub.watches, s.hub.byTopic = map[watchKey]*watch{}, map[iggy.Identifier]map[*watch]struct{}{}
-	for i := range s.consumerLocks {
-		s.consumerLocks[i] = newLock()
-	}
 	s.draining, s.drain = context.WithCancel(context.Background())
 	life, stop := context.WithCancel(context.Background())
 	s.stop = stop

@@ -27,23 +27,40 @@ type Group struct {
 
 // FindGroup looks a group up with the caller's rights.
 func (s *Service) FindGroup(ctx context.Context, c *backend.Client, ref iggy.GroupRef) (*Group, error) {
-	g := &Group{service: s, ref: ref}
+	g := &Group{service: s, ref: ref, seen: sight{client: c, ref: ref.TopicRef, asked: time.Now()}}
 	var err error
-	if g.seen, err = seeTopic(ctx, c, ref.TopicRef); err != nil {
+	if g.seen.topic, err = c.Topic(ctx, ref.TopicRef); err != nil {
 		return nil, err
 	}
-	if g.info, err = c.Group(ctx, ref); err != nil {
+	g.info, err = c.Group(ctx, ref)
+	// RemoveMembers, here or on another gateway, deletes the group for a moment. Its workers should not take it for gone.
+	const absence = 100 * time.Millisecond
+	if iggy.CodeOf(err) == iggy.GroupNotFound && c.KeepsDeadMembers(ctx) && pause(ctx, absence) {
+		g.info, err = c.Group(ctx, ref)
+	}
+	if err != nil {
 		return nil, err
 	}
 	g.Key = GroupKey{g.seen.topic.Key(), g.info.ID, iggy.Hash(g.info.Name)}
 	return g, nil
 }
 
-func (g *Group) partition(id uint32) (*iggy.Partition, error) {
-	if p, ok := g.seen.topic.Partition(id); ok {
-		return p, nil
+// learnEnds is for the requests that depend on where every partition ends.
+func (g *Group) learnEnds(ctx context.Context) error {
+	topic, err := g.seen.client.WithTrueEnds(ctx, g.ref.TopicRef, g.seen.topic)
+	if err == nil {
+		g.seen.topic = topic
 	}
-	return nil, backend.ErrNoPartition(g.ref.TopicRef, id)
+	return err
+}
+
+// partition returns one partition with its true end.
+func (g *Group) partition(ctx context.Context, id uint32) (*iggy.Partition, error) {
+	p, ok := g.seen.topic.Partition(id)
+	if !ok {
+		return nil, backend.ErrNoPartition(g.ref.TopicRef, id)
+	}
+	return g.seen.client.WithTrueEnd(ctx, g.ref.TopicRef, p)
 }
 
 // group is what the gateway keeps of a group between requests.
@@ -118,8 +135,17 @@ func (g *Group) Yield() {
 	s.mu.Lock()
 	state := s.groups[g.Key]
 	s.mu.Unlock()
-	if state != nil {
-		s.dismiss(state, func(m *member) bool { return m.requests == 0 })
+	if state == nil {
+		return
+	}
+	s.dismiss(state, func(m *member) bool { return m.requests == 0 })
+	// If the group comes back, the other replica's receipts will be newer than anything that was delivered here.
+	state.mu.Lock()
+	defer state.mu.Unlock()
+	if len(state.members) == 0 {
+		for _, p := range state.partitions {
+			p.ledger = ledger{}
+		}
 	}
 }
 
@@ -128,6 +154,21 @@ func (g *Group) Delete(ctx context.Context) error {
 	if err := g.seen.client.DeleteGroup(ctx, g.ref); err != nil {
 		return err
 	}
+	g.forget()
+	return nil
+}
+
+// RemoveMembers empties the group of every member, those of other gateways and of native consumers too.
+func (g *Group) RemoveMembers(ctx context.Context) error {
+	if err := g.seen.client.RemoveMembers(ctx, g.ref); err != nil {
+		return err
+	}
+	g.forget()
+	return nil
+}
+
+// forget ends the members and receipts of a group that the server no longer has under this key.
+func (g *Group) forget() {
 	state := g.state()
 	<-g.service.dismiss(state, func(*member) bool { return true })
 	state.mu.Lock()
@@ -135,7 +176,6 @@ func (g *Group) Delete(ctx context.Context) error {
 	for _, p := range state.partitions {
 		p.reset(g.service.tick(), iggy.Progress{})
 	}
-	return nil
 }
 
 func errDraining() error {

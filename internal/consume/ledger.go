@@ -85,10 +85,10 @@ func (l *ledger) retract(r *Receipt) {
 	}
 }
 
-// current reports whether nothing was delivered or sought since a receipt. One from another
-// process, an earlier run or a peer that had the group, is judged by the clock.
+// current reports whether nothing was delivered or sought since a receipt. One from another process, an earlier run
+// or a peer that had the group, stands until this one first does either. The two clocks cannot be compared.
 func (l *ledger) current(r *Receipt, process uint64) bool {
-	return l.fence == r.Issued || r.Process != process && l.fence < r.Issued
+	return l.fence == r.Issued || r.Process != process && l.fence == 0
 }
 
 // reset ends every receipt and forgets every delivery.

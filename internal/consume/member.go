@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"iggy-gateway/internal/backend"
+	"iggy-gateway/internal/contain"
 	"iggy-gateway/internal/iggy"
 )
 
@@ -161,7 +162,7 @@ func (s *Service) leave(g *group, m *member, topic iggy.TopicRef) {
 	const patience = 5 * time.Second
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
-	m.Leave(ctx, topic)
+	contain.Logged(s.cfg.Logger, func() { m.Leave(ctx, topic) })
 
 	s.mu.Lock()
 	s.members--

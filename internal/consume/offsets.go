@@ -3,7 +3,9 @@ package consume
 import (
 	"context"
 	"slices"
+	"time"
 
+	"iggy-gateway/internal/backend"
 	"iggy-gateway/internal/iggy"
 )
 
@@ -27,13 +29,9 @@ func (g *Group) owners(ctx context.Context, state *group) (owners map[uint32]*me
 // Offsets returns the group's place in every partition, or in only one. It never joins,
 // so where only an owner can read an offset it leaves out what the caller's members do not own.
 func (g *Group) Offsets(ctx context.Context, only *uint32) ([]iggy.ConsumerOffset, error) {
-	partitions := g.seen.topic.Partitions
-	if only != nil {
-		p, err := g.partition(*only)
-		if err != nil {
-			return nil, err
-		}
-		partitions = []iggy.Partition{*p}
+	partitions, err := g.partitions(ctx, only)
+	if err != nil {
+		return nil, err
 	}
 	var owners map[uint32]*member
 	offsets := make([]iggy.ConsumerOffset, 0, len(partitions))
@@ -66,9 +64,22 @@ func (g *Group) Offsets(ctx context.Context, only *uint32) ([]iggy.ConsumerOffse
 	return offsets, nil
 }
 
+// partitions returns every partition, or only one, with its true end.
+func (g *Group) partitions(ctx context.Context, only *uint32) ([]iggy.Partition, error) {
+	if only == nil {
+		err := g.learnEnds(ctx)
+		return g.seen.topic.Partitions, err
+	}
+	p, err := g.partition(ctx, *only)
+	if err != nil {
+		return nil, err
+	}
+	return []iggy.Partition{*p}, nil
+}
+
 // SetOffset stores the group's progress in one partition, or forgets it.
 func (g *Group) SetOffset(ctx context.Context, partition uint32, progress iggy.Progress) (iggy.ConsumerOffset, error) {
-	p, err := g.partition(partition)
+	p, err := g.partition(ctx, partition)
 	if err != nil {
 		return iggy.ConsumerOffset{}, err
 	}
@@ -78,6 +89,9 @@ func (g *Group) SetOffset(ctx context.Context, partition uint32, progress iggy.P
 
 // Seek moves the group in every partition.
 func (g *Group) Seek(ctx context.Context, start Start) ([]iggy.ConsumerOffset, error) {
+	if err := g.learnEnds(ctx); err != nil {
+		return nil, err
+	}
 	var targets, moves []iggy.ConsumerOffset
 	for _, p := range g.seen.topic.Partitions {
 		next, err := start.resolve(ctx, g.seen.client, g.ref.TopicRef, &p)
@@ -122,14 +136,11 @@ func (g *Group) move(ctx context.Context, targets []iggy.ConsumerOffset) error {
 			<-g.service.dismiss(state, func(other *member) bool { return other == m && m.requests == 0 && !state.holds(m) })
 		}()
 	}
-	owners, done, err := g.owners(ctx, state)
+	owners, done, err := g.ownersOfAll(ctx, state, targets)
 	if err != nil {
 		return err
 	}
 	defer done()
-	if slices.ContainsFunc(targets, func(t iggy.ConsumerOffset) bool { return owners[t.Partition.ID] == nil }) {
-		return errGroupActive()
-	}
 	for i := range targets {
 		switch err := g.moveOne(context.WithoutCancel(ctx), state, owners[targets[i].Partition.ID], &targets[i]); {
 		case err != nil && i > 0:
@@ -141,6 +152,42 @@ func (g *Group) move(ctx context.Context, targets []iggy.ConsumerOffset) error {
 		}
 	}
 	return nil
+}
+
+// ownersOfAll is owners for a move, which needs an owner for every target. While the group has no members
+// but the caller's, a partition without one is on its way to them, and is waited for.
+func (g *Group) ownersOfAll(ctx context.Context, state *group, targets []iggy.ConsumerOffset) (map[uint32]*member, func(), error) {
+	const longestHandover = 5 * time.Second
+	for giveUp := time.Now().Add(longestHandover); ; {
+		owners, done, err := g.owners(ctx, state)
+		if err != nil {
+			return nil, nil, err
+		}
+		if !slices.ContainsFunc(targets, func(t iggy.ConsumerOffset) bool { return owners[t.Partition.ID] == nil }) {
+			return owners, done, nil
+		}
+		done()
+		info, err := g.seen.client.Group(ctx, g.ref)
+		if err != nil {
+			return nil, nil, err
+		}
+		own := state.countOf(g.seen.client.User())
+		if own == 0 || int(info.MembersCount) > own || time.Now().After(giveUp) || !pause(ctx, retryPause) {
+			return nil, nil, errGroupActive()
+		}
+	}
+}
+
+// countOf returns how many members a user has here.
+func (g *group) countOf(user backend.UserKey) (count int) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for _, m := range g.members {
+		if m.user == user {
+			count++
+		}
+	}
+	return count
 }
 
 // holds reports whether a member has a batch out. The caller holds g.mu.
@@ -161,7 +208,7 @@ func (g *Group) moveOne(ctx context.Context, state *group, m *member, target *ig
 		return err
 	}
 	defer book.busy.release()
-	err := m.Commit(ctx, g.ref.TopicRef, &target.Partition, target.Progress)
+	err := m.Commit(ctx, g.ref.TopicRef, &target.Partition, backend.Checkpoint{Progress: target.Progress})
 	if err == nil || iggy.InDoubt(err) {
 		state.mu.Lock()
 		defer state.mu.Unlock()

@@ -2,7 +2,6 @@ package consume
 
 import (
 	"context"
-	"hash/maphash"
 	"math"
 	"math/rand/v2"
 	"time"
@@ -211,20 +210,15 @@ func (s *Service) Poll(ctx context.Context, c *backend.Client, ref iggy.TopicRef
 // offsetRecheck is how soon a waiter notices what does not show in a topic's counters: a moved offset, or a rebalance.
 const offsetRecheck = time.Second
 
-var lockSeed = maphash.MakeSeed()
-
 func (s *Service) pollPartition(ctx context.Context, seen *sight, p *iggy.Partition, poll ConsumerPoll) (Polled, error) {
 	c := seen.client
 	if poll.Commit {
-		number, _ := poll.Consumer.Number()
-		if name, named := poll.Consumer.Name(); named {
-			number = iggy.Hash(name)
-		}
-		l := s.consumerLocks[maphash.Comparable(lockSeed, [2]uint32{number, p.ID})%uint64(len(s.consumerLocks))]
-		if err := l.acquire(ctx); err != nil {
+		// Overlapping polls of one consumer would otherwise return the same messages.
+		release, err := c.ClaimConsumer(ctx, seen.ref, poll.Consumer, p)
+		if err != nil {
 			return Polled{}, err
 		}
-		defer l.release()
+		defer release()
 	}
 	progress, err := c.Progress(ctx, seen.ref, poll.Consumer, p)
 	if err != nil || progress.Next >= p.End() {
@@ -236,5 +230,6 @@ func (s *Service) pollPartition(ctx context.Context, seen *sight, p *iggy.Partit
 	}
 	reached := *p
 	reached.CurrentOffset = max(p.CurrentOffset, polled.Last.Offset)
-	return polled, c.SetProgress(ctx, seen.ref, poll.Consumer, &reached, iggy.Progress{Next: polled.Next})
+	checkpoint := backend.Checkpoint{Progress: iggy.Progress{Next: polled.Next}, Newest: polled.Last.Timestamp}
+	return polled, c.SetProgress(ctx, seen.ref, poll.Consumer, &reached, checkpoint)
 }

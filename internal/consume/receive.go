@@ -32,6 +32,8 @@ type Delivery struct {
 	Attempt int
 	Expires time.Time
 	Reason  Reason
+	// Foreign, with a Reason, is true if members that this gateway does not run may own the other partitions.
+	Foreign bool
 }
 
 // Receive leases one partition's next batch to the caller.
@@ -42,22 +44,40 @@ func (g *Group) Receive(ctx context.Context, want Receive) (Delivery, error) {
 	}
 	deadline := time.Now().Add(want.Wait)
 	for {
-		state := g.state()
-		m, err := g.member(ctx, state, want.Member)
-		if err != nil {
-			return Delivery{}, err
-		}
-		round := receiveRound{Group: g, state: state, member: m, want: want, patience: offsetRecheck}
-		d, err := round.run(ctx)
-		again := err == nil && d.Count == 0 && (g.sweep(ctx, state) || s.await(ctx, &g.seen, want.Into, deadline, round.patience, round.freed))
-		state.done(m)
-		if !again {
+		d, again, err := g.receiveOrWait(ctx, want, deadline)
+		code := iggy.CodeOf(err)
+		mayBeReplaced := code == iggy.GroupNotFound || code == iggy.LeaseLost // by RemoveMembers
+		if !again && !mayBeReplaced {
 			return d, err
 		}
-		if g, err = s.FindGroup(ctx, g.seen.client, g.ref); err != nil {
-			return Delivery{}, err
+		next, findErr := s.FindGroup(ctx, g.seen.client, g.ref)
+		if findErr != nil {
+			return Delivery{}, findErr
 		}
+		if mayBeReplaced && next.Key == g.Key {
+			return d, err
+		}
+		g = next
 	}
+}
+
+// receiveOrWait looks at the member's partitions once. If they have nothing it waits, and reports whether to look again.
+func (g *Group) receiveOrWait(ctx context.Context, want Receive, deadline time.Time) (d Delivery, again bool, err error) {
+	if err := g.learnEnds(ctx); err != nil {
+		return Delivery{}, false, err
+	}
+	state := g.state()
+	m, err := g.member(ctx, state, want.Member)
+	if err != nil {
+		return Delivery{}, false, err
+	}
+	defer state.done(m)
+	round := receiveRound{Group: g, state: state, member: m, want: want, patience: offsetRecheck}
+	if d, err = round.run(ctx); err != nil || d.Count > 0 {
+		return d, false, err
+	}
+	again = g.sweep(ctx, state) || g.service.await(ctx, &g.seen, want.Into, deadline, round.patience, round.freed)
+	return d, again, nil
 }
 
 // Abandon frees the lease of a delivery that did not reach its caller.
@@ -100,9 +120,10 @@ func (r *receiveRound) run(ctx context.Context) (Delivery, error) {
 	if err != nil {
 		return Delivery{}, err
 	}
+	foreign := r.sharedWithOthers(assigned)
 	if len(assigned) == 0 {
 		r.patience /= 4
-		return Delivery{Reason: NoPartitions}, nil
+		return Delivery{Reason: NoPartitions, Foreign: foreign}, nil
 	}
 	// A partition that another request is looking at comes last, and is then waited for:
 	// that request may have seen less of it than this one.
@@ -120,8 +141,7 @@ func (r *receiveRound) run(ctx context.Context) (Delivery, error) {
 			queue = append(queue, queue[i])
 			continue
 		}
-		d, err := r.try(ctx, queue[i])
-		state.busy.release()
+		d, err := r.tryAndUnlock(ctx, queue[i], state)
 		if d.Count > 0 || err != nil && iggy.CodeOf(err) != iggy.LeaseLost {
 			return d, err
 		} else if err != nil {
@@ -129,9 +149,23 @@ func (r *receiveRound) run(ctx context.Context) (Delivery, error) {
 		}
 	}
 	if r.leased {
-		return Delivery{Reason: AllLeased}, nil
+		return Delivery{Reason: AllLeased, Foreign: foreign}, nil
 	}
-	return Delivery{Reason: CaughtUp}, nil
+	return Delivery{Reason: CaughtUp, Foreign: foreign}, nil
+}
+
+// sharedWithOthers reports whether the member lacks partitions that this gateway's other members cannot account for.
+func (r *receiveRound) sharedWithOthers(assigned []uint32) bool {
+	r.state.mu.Lock()
+	defer r.state.mu.Unlock()
+	here := len(r.state.members)
+	// The group was read before the member joined, if it has just done so.
+	return len(assigned) < len(r.seen.topic.Partitions) && (here == 1 || int(r.info.MembersCount) > here)
+}
+
+func (r *receiveRound) tryAndUnlock(ctx context.Context, p *iggy.Partition, state *partition) (Delivery, error) {
+	defer state.busy.release()
+	return r.try(ctx, p)
 }
 
 // order lists the partitions that have messages, starting with the one whose turn it is.

@@ -50,9 +50,11 @@ func (g *Group) settle(ctx context.Context, r *Receipt, do settlement) (iggy.Con
 	if do.through != nil && *do.through > r.Last.Offset {
 		return iggy.ConsumerOffset{}, iggy.Invalid(iggy.InvalidOffset, "through_offset", "is beyond the batch, which ends at %d", r.Last.Offset)
 	}
-	p, err := g.partition(r.Partition)
-	if err != nil {
+	p, err := g.partition(ctx, r.Partition)
+	if iggy.CodeOf(err) == iggy.PartitionNotFound {
 		return iggy.ConsumerOffset{}, errLeaseLost("the partition was deleted")
+	} else if err != nil {
+		return iggy.ConsumerOffset{}, err
 	}
 	state := g.state()
 	m, err := g.member(ctx, state, r.Member)
@@ -139,7 +141,7 @@ func (s *settling) store(ctx context.Context) (iggy.Progress, error) {
 	reached := *s.p // a late node's counters may not have the batch yet
 	reached.CurrentOffset, reached.Messages = max(reached.CurrentOffset, r.Last.Offset), max(reached.Messages, 1)
 	s.reachedServer = true
-	return wanted, s.member.Commit(ctx, topic, &reached, wanted)
+	return wanted, s.member.Commit(ctx, topic, &reached, backend.Checkpoint{Progress: wanted, Newest: r.Last.Timestamp})
 }
 
 // record brings the ledger up to date with the outcome.

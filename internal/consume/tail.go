@@ -43,6 +43,7 @@ type GapReason string
 const (
 	Retention        GapReason = "retention"
 	Purged           GapReason = "purged"
+	Crash            GapReason = "crash"
 	TopicRecreated   GapReason = "topic_recreated"
 	PartitionDeleted GapReason = "partition_deleted"
 )

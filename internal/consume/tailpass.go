@@ -79,7 +79,8 @@ func (t *tailPass) readPartition(ctx context.Context, p *iggy.Partition, at int)
 	if position.Next > 0 {
 		f.From, f.Count = f.From-1, f.Count+1
 	}
-	var answered, replaced bool
+	var answered, replaced, vanished bool
+	var resumeAt uint64
 	_, err := scan(ctx, t.seen.client.Poll, f, t.into, func(m *iggy.Message) bool {
 		first := !answered
 		answered = true
@@ -88,8 +89,8 @@ func (t *tailPass) readPartition(ctx context.Context, p *iggy.Partition, at int)
 			return !replaced
 		}
 		if first && m.Offset > position.Next {
-			*position = Position{Partition: p.ID, Next: m.Offset}
-			t.gap(p.ID, Retention)
+			vanished, resumeAt = true, m.Offset
+			return false
 		}
 		return t.take(m, position, at)
 	})
@@ -100,8 +101,14 @@ func (t *tailPass) readPartition(ctx context.Context, p *iggy.Partition, at int)
 	case err != nil:
 		return err
 	case replaced:
-		*position = Position{Partition: p.ID}
-		t.gap(p.ID, Purged)
+		if err := t.moveToNewer(ctx, p, position); err != nil {
+			return err
+		}
+		return t.readPartition(ctx, p, at)
+	case vanished:
+		if err := t.movePastHole(ctx, p, position, resumeAt); err != nil {
+			return err
+		}
 		return t.readPartition(ctx, p, at)
 	case !answered && p.Messages == 0 && position.Next < p.End(): // retention has taken all that was unread
 		*position = Position{Partition: p.ID, Next: p.End()}
@@ -110,6 +117,45 @@ func (t *tailPass) readPartition(ctx context.Context, p *iggy.Partition, at int)
 	if position.Next == p.End() && (answered || p.Messages == 0) {
 		t.settled[p.ID] = *p
 	}
+	return nil
+}
+
+// moveToNewer handles a position whose message is gone although its offset is not past the oldest. A purge leaves only
+// newer messages. A crash leaves older ones too, which the reader has had.
+func (t *tailPass) moveToNewer(ctx context.Context, p *iggy.Partition, position *Position) error {
+	c, ref := t.seen.client, t.seen.ref
+	firstNewer, err := c.OffsetSince(ctx, ref, p, position.Stamp+1)
+	if err != nil {
+		return err
+	}
+	// Otherwise nothing older is left, or the server's clock has gone back and times show nothing.
+	if p.Messages == 0 || firstNewer == 0 || firstNewer >= position.Next {
+		*position = Position{Partition: p.ID}
+		t.gap(p.ID, Purged)
+		return nil
+	}
+	moved, err := pin(ctx, c, ref, p, Start{Kind: AtOffset, Value: firstNewer})
+	if err != nil {
+		return err
+	}
+	*position = moved
+	t.gap(p.ID, Crash)
+	return nil
+}
+
+// movePastHole handles a position from which the partition goes on only at a later offset. Retention deletes from the
+// oldest message on. If older ones are left, the server has crashed and gone on above the offsets that it lost.
+func (t *tailPass) movePastHole(ctx context.Context, p *iggy.Partition, position *Position, resumeAt uint64) error {
+	oldest, found, err := t.seen.client.Peek(ctx, t.seen.ref, p, 0)
+	if err != nil {
+		return err
+	}
+	reason := Retention
+	if found && oldest.Offset < position.Next {
+		reason = Crash
+	}
+	*position = Position{Partition: p.ID, Next: resumeAt}
+	t.gap(p.ID, reason)
 	return nil
 }
 

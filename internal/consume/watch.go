@@ -2,12 +2,14 @@ package consume
 
 import (
 	"context"
+	"log/slog"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"iggy-gateway/internal/backend"
+	"iggy-gateway/internal/contain"
 	"iggy-gateway/internal/iggy"
 )
 
@@ -31,7 +33,10 @@ type sight struct {
 
 func seeTopic(ctx context.Context, c *backend.Client, ref iggy.TopicRef) (s sight, err error) {
 	s = sight{client: c, ref: ref, asked: time.Now()}
-	s.topic, err = c.Topic(ctx, ref)
+	if s.topic, err = c.Topic(ctx, ref); err != nil {
+		return s, err
+	}
+	s.topic, err = c.WithTrueEnds(ctx, ref, s.topic)
 	return s, err
 }
 
@@ -88,6 +93,7 @@ type watch struct {
 }
 
 type hub struct {
+	logger  *slog.Logger
 	active  atomic.Int32
 	tasks   sync.WaitGroup
 	mu      sync.Mutex
@@ -228,7 +234,7 @@ func (h *hub) run(w *watch) {
 		w.interrupt = interrupt
 		h.mu.Unlock()
 		if !hurried && latest != nil {
-			source.client.Await(ctx, source.ref, latest, delay)
+			contain.Logged(h.logger, func() { source.client.Await(ctx, source.ref, latest, delay) })
 		} else if !hurried {
 			pause(ctx, delay)
 		}
@@ -241,7 +247,8 @@ func (h *hub) run(w *watch) {
 		if over {
 			return
 		}
-		now, err := source.again(context.Background())
+		// A failure wakes the waiters, whose own reads then meet it or go on.
+		now, err := contain.Call(func() (sight, error) { return source.again(context.Background()) })
 		changed := err != nil || now.differs(latest)
 		if delay = min(2*delay, idlePause); changed && err == nil {
 			delay = eagerPause

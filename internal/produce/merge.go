@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"iggy-gateway/internal/backend"
+	"iggy-gateway/internal/contain"
 	"iggy-gateway/internal/iggy"
 )
 
@@ -126,16 +127,23 @@ func (p *Producer) work(key queueKey, q *queue, limits backend.Limits, entries [
 			e.placed, e.err = placed, err
 			placed.Offset += uint64(len(e.messages))
 			if i > 0 && p.hooks.Merged != nil {
-				p.hooks.Merged(e.ctx, start, err)
+				p.reportMerged(e, start)
 			}
 			close(e.done)
 		}
 	}
 }
 
+// reportMerged fails the entry if the hook panics. Its outcome is then unknown to its caller, as after any internal error.
+func (p *Producer) reportMerged(e *entry, start time.Time) {
+	defer contain.Into(&e.err)
+	p.hooks.Merged(e.ctx, start, e.err)
+}
+
 // send runs one command to its end, so that a caller who disconnects fails nobody else and its outcome is known.
-func (p *Producer) send(ctx context.Context, key queueKey, requests int, messages []iggy.Message) (iggy.Placement, error) {
-	placed, err := key.client.Send(context.WithoutCancel(ctx), key.topic, key.target, messages)
+func (p *Producer) send(ctx context.Context, key queueKey, requests int, messages []iggy.Message) (placed iggy.Placement, err error) {
+	defer contain.Into(&err) // or the queue's turn would never pass on
+	placed, err = key.client.Send(context.WithoutCancel(ctx), key.topic, key.target, messages)
 	if p.hooks.Sent != nil {
 		p.hooks.Sent(key.topic, requests, messages, err)
 	}

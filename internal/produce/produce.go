@@ -17,6 +17,7 @@ import (
 
 	"iggy-gateway/internal/backend"
 	"iggy-gateway/internal/buffer"
+	"iggy-gateway/internal/contain"
 	"iggy-gateway/internal/iggy"
 )
 
@@ -223,7 +224,10 @@ func (p *Producer) run(ctx context.Context, c *backend.Client, topic iggy.TopicR
 	var group errgroup.Group
 	group.SetLimit(sideBySide)
 	for _, runs := range lanes {
-		group.Go(func() error { return lane(runs) })
+		group.Go(func() (err error) {
+			defer contain.Into(&err)
+			return lane(runs)
+		})
 	}
 	return results, summarize(results, group.Wait())
 }

@@ -1,0 +1,89 @@
+package backend
+
+import (
+	"context"
+	"math"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"iggy-gateway/internal/contain"
+	"iggy-gateway/internal/iggy"
+)
+
+// In a cluster, a topic's counters are those of the node that answers, and trail each partition's primary.
+// Whatever depends on where a partition ends asks the node that serves its polls.
+
+// WithTrueEnds returns a topic whose partitions end where their primaries have them. It leaves its argument as it is.
+func (c *Client) WithTrueEnds(ctx context.Context, ref iggy.TopicRef, topic *iggy.Topic) (*iggy.Topic, error) {
+	if c.backend.cluster.size() == 1 {
+		return topic, nil
+	}
+	current := *topic
+	current.Partitions = slices.Clone(topic.Partitions)
+	err := eachPartition(&current, func(p *iggy.Partition) error {
+		atPrimary, err := c.WithTrueEnd(ctx, ref, p)
+		if err == nil {
+			*p = *atPrimary
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return &current, nil
+}
+
+// eachPartition visits a few partitions at a time, and returns the first failure.
+func eachPartition(topic *iggy.Topic, visit func(*iggy.Partition) error) error {
+	const sideBySide = 16
+	var visits errgroup.Group
+	visits.SetLimit(sideBySide)
+	for i := range topic.Partitions {
+		visits.Go(func() (err error) {
+			defer contain.Into(&err)
+			return visit(&topic.Partitions[i])
+		})
+	}
+	return visits.Wait()
+}
+
+// WithTrueEnd is WithTrueEnds for one partition.
+func (c *Client) WithTrueEnd(ctx context.Context, ref iggy.TopicRef, p *iggy.Partition) (*iggy.Partition, error) {
+	where := partitionRef{ref, p.ID}
+	if trails, err := c.countersMayTrail(ctx, where); !trails {
+		return p, err
+	}
+	// A poll past the end tells the newest offset and carries no message. But 0 is also that of an empty partition.
+	start := iggy.Start{Kind: iggy.AtOffset, Value: math.MaxInt64}
+	if p.End() == 0 {
+		start = iggy.Start{Kind: iggy.AtFirst}
+	}
+	polled, found, err := c.peek(ctx, where, start)
+	if iggy.CodeOf(err) == iggy.Forbidden { // and so is whatever the caller would do with the end
+		return p, nil
+	}
+	stillEmpty := p.End() == 0 && (!found || polled.Timestamp < p.CreatedAt)
+	if err != nil || stillEmpty || polled.current < p.End() {
+		return p, err
+	}
+	current, unseen := *p, polled.current+1-p.End()
+	current.CurrentOffset = polled.current
+	current.Messages += unseen
+	current.Size += unseen * max(p.Size/max(p.Messages, 1), uint64(polled.size)) // an estimate, by which polls are sized
+	return &current, nil
+}
+
+func (c *Client) countersMayTrail(ctx context.Context, where partitionRef) (bool, error) {
+	nodes := c.backend.cluster
+	if nodes.size() == 1 {
+		return false, nil
+	}
+	srv, err := c.server(ctx)
+	if err != nil {
+		return false, err
+	}
+	// Where primaries are not named, polls go to the node that last took a write, and else to the one that has the counters.
+	lastWrite, _ := nodes.routes.Peek(where)
+	return srv.namesPrimaries() || lastWrite.node != nil && lastWrite.node != nodes.currentLeader(), nil
+}

@@ -1,0 +1,52 @@
+package backend
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+
+	"iggy-gateway/internal/iggy"
+	"iggy-gateway/internal/wire"
+)
+
+// A Seat names a member in a way that a later process can work out again.
+//
+// On 0.9 a member is a client id, and outlives a restart of the server: it keeps its partitions until
+// someone logs in with that id, which no command reveals. So the gateway derives ids from Seats.
+type Seat struct {
+	// Owner sets apart gateways that may be in one group at the same time.
+	Owner  string
+	Topic  iggy.TopicKey
+	Group  uint32
+	Number int
+}
+
+func (s Seat) clientID(user uint32) wire.ClientID {
+	sum := sha256.Sum256(fmt.Appendf(nil, "iggy-gateway seat v1 %q %d %d %d %d %d", s.Owner, user, s.Topic.ID, s.Topic.CreatedAt, s.Group, s.Number))
+	return wire.ClientID(sum[:16])
+}
+
+// Occupied reports whether the server has a member in this seat. It can be true only on 0.9,
+// the one dialect that keeps a member whose connection is gone.
+func (c *Client) Occupied(ctx context.Context, topic iggy.TopicRef, seat Seat) (bool, error) {
+	if v, err := c.version(ctx); err != nil || v != wire.V09 {
+		return false, err
+	}
+	ref := iggy.GroupRef{TopicRef: topic, Group: iggy.Number(seat.Group)}
+	r := onGroup(&wire.SyncGroup{Group: ref}, ref)
+	r.onBehalfOf = seat.clientID(c.UserID()) // a sync answers for the client that it names
+	err := c.do(ctx, r)
+	if iggy.CodeOf(err) == iggy.NotFound {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// Vacate removes the member in a seat by logging in as it, and out.
+func (c *Client) Vacate(seat Seat) error {
+	l, err := onSomeNode(c.backend.cluster, func(n *node) (*link, error) { return c.login(n, seat.clientID(c.UserID())) })
+	if err == nil {
+		l.logOut()
+	}
+	return err
+}
