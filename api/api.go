@@ -11,6 +11,7 @@ package api
 import (
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-chi/chi/v5"
@@ -47,6 +48,8 @@ type API struct {
 	Streams   *middleware.Streams
 	Rate      *middleware.RateLimit
 	Telemetry *telemetry.Telemetry
+
+	leaving atomic.Bool
 }
 
 // Router returns the routes. It must run under middleware.Observe.

@@ -32,10 +32,9 @@ type call struct {
 	forwarded bool
 
 	// What the call holds until it ends.
-	body     *buffer.Buffer
-	memory   buffer.Reservation
-	reserved int
-	open     bool
+	body   *buffer.Buffer
+	memory buffer.Reservation
+	open   bool
 }
 
 func (c *call) stream() iggy.Identifier { return c.group.Stream }
@@ -140,22 +139,20 @@ func (c *call) close() {
 }
 
 // reserve makes the call's share of the memory budget at least size.
-// It lets go of what it has first, so that two calls never wait for each other's share.
-func (c *call) reserve(size int) (err error) {
-	if size <= c.reserved {
-		return nil
+// It lets go of what it has first, which suits a read: that holds little until it has its share.
+func (c *call) reserve(size int) error {
+	if size > c.memory.Size() {
+		c.unreserve()
 	}
-	c.unreserve()
-	if c.memory, err = c.api.Memory.Reserve(c.ctx, c.client.UserID(), size); err == nil {
-		c.reserved = size
-	}
-	return err
+	return c.reserveMore(size)
 }
 
-func (c *call) unreserve() {
-	c.memory.Release()
-	c.reserved = 0
+// reserveMore is reserve for a body, whose bytes so far stay in memory during the wait.
+func (c *call) reserveMore(size int) error {
+	return c.api.Memory.Grow(c.ctx, &c.memory, c.client.UserID(), size)
 }
+
+func (c *call) unreserve() { c.memory.Release() }
 
 // stayOpen counts the call among those that may last.
 func (c *call) stayOpen() error {
@@ -169,13 +166,14 @@ const copies = 3
 
 // readBody reads the whole body once, and returns the same bytes from then on.
 func (c *call) readBody(limit int) ([]byte, error) {
-	if c.body == nil {
-		var err error
-		if c.body, err = middleware.ReadBody(c.r, limit, func(size int) error { return c.reserve(copies * size) }); err != nil {
-			return nil, err
-		}
+	if c.body != nil {
+		return c.body.B, nil
 	}
-	return c.body.B, nil
+	var err error
+	if c.body, err = middleware.ReadBody(c.r, limit, c.reserveMore); err != nil {
+		return nil, err
+	}
+	return c.body.B, c.reserveMore(copies * len(c.body.B))
 }
 
 // smallBody reads a body that holds no messages. Those decode into many times their size, so they get a lower limit.

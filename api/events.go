@@ -23,7 +23,7 @@ const positionInterval = 15 * time.Second
 // @Param Last-Event-ID header string false "A cursor, which overrides every start parameter"
 // @Param cursor query string false "Go on from where an earlier read ended"
 // @Param start query string false "Begin at either end" Enums(oldest, newest)
-// @Param since query string false "Begin at an RFC 3339 time, or Unix microseconds"
+// @Param since query string false "Begin at an RFC 3339 time, or a Unix time in any unit from seconds to nanoseconds"
 // @Param last query int false "Begin this many messages before each partition's end" format(int64) minimum(0)
 // @Param count query int false "The most messages in one write; 100 by default" format(int32) minimum(1)
 // @Param max_bytes query int false "The most bytes in one write; 4 MiB by default" format(int64) minimum(1)
@@ -45,7 +45,8 @@ func (a *API) streamEvents(c *call) error {
 	}
 	into := eventSink{&sink{call: c, limit: query.MaxBytes}, &tail.Cursor}
 	into.render = func(dst []byte, partition uint32, m *iggy.Message) []byte {
-		return translate.AppendMessageEvent(dst, &tail.Cursor, partition, m, query.Format)
+		format := a.Limits.FormatFor(m, query.Format, translate.InEvent)
+		return translate.AppendMessageEvent(dst, &tail.Cursor, partition, m, format)
 	}
 	c.openEvents()
 	const oftenest = 10 * time.Millisecond

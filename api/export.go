@@ -12,12 +12,12 @@ import (
 
 // @ID exportLines
 // @Summary Export a topic, a Message to a line
-// @Description It ends where the partitions ended when it began. A failure breaks the connection.
+// @Description It ends where the partitions ended when it began. A failure breaks the connection, in the middle of a line.
 // @Tags messages
 // @Produce application/x-ndjson
 // @Param cursor query string false "Go on from where an earlier read ended"
 // @Param start query string false "Begin at either end" Enums(oldest, newest)
-// @Param since query string false "Begin at an RFC 3339 time, or Unix microseconds"
+// @Param since query string false "Begin at an RFC 3339 time, or a Unix time in any unit from seconds to nanoseconds"
 // @Param last query int false "Begin this many messages before each partition's end" format(int64) minimum(0)
 // @Param count query int false "The most messages to export; all by default" format(int32) minimum(1)
 // @Param format query string false "The form of payloads. Each falls back if a payload cannot take it" Enums(auto, json, text, base64)
@@ -39,15 +39,22 @@ func (a *API) exportLines(c *call) error {
 	tail.StopAtEnds()
 	const writeSize = 1 << 20
 	into := &sink{call: c, limit: writeSize}
+	// A line's end goes out only with what follows it. Wherever an export stops, its file then ends in a broken line,
+	// which an import refuses even if some hop has hidden the failure.
+	const lineEnd = "}\n"
 	into.render = func(dst []byte, partition uint32, m *iggy.Message) []byte {
-		return append(translate.AppendMessage(dst, partition, m, query.Format, translate.InLine), '\n')
+		if c.Started() || into.count > 0 {
+			dst = append(dst, lineEnd...)
+		}
+		dst = translate.AppendMessage(dst, partition, m, a.Limits.FormatFor(m, query.Format, translate.InLine), translate.InLine)
+		return dst[:len(dst)-len("}")]
 	}
 	left := math.MaxInt
 	if _, limited := c.query.Text("count"); limited {
 		left = query.Count
 	}
 	c.Header().Set("Content-Type", translate.LinesMediaType)
-	// A failure after the first write breaks the connection, so that no part of an export can pass for all of it.
+	c.ResetUnlessFinished()
 	for done := false; !done; {
 		const patience = 10 * time.Second
 		result, err := tail.Read(c.ctx, min(left, a.Limits.Messages), 0, into)
@@ -68,11 +75,17 @@ func (a *API) exportLines(c *call) error {
 			return err
 		}
 		if err := into.push(); err != nil {
-			return iggy.Errorf(iggy.BodyTimeout, "The caller did not take the export.").Because(err)
+			return errExportNotTaken(err)
 		}
 	}
 	if !c.Started() {
 		c.WriteHeader(http.StatusOK)
+	} else if err := c.Push([]byte(lineEnd)); err != nil {
+		return errExportNotTaken(err)
 	}
 	return nil
+}
+
+func errExportNotTaken(cause error) error {
+	return iggy.Errorf(iggy.BodyTimeout, "The caller did not take the export.").Because(cause)
 }

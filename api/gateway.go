@@ -54,11 +54,17 @@ func (a *API) checkHealth(c *call) error {
 // @Failure 503 {object} translate.Problem "Iggy cannot be used, or the gateway is shutting down"
 // @Router /readyz [get]
 func (a *API) checkReadiness(c *call) error {
-	if a.Consumer.Draining().Err() != nil {
+	if a.leaving.Load() {
 		return iggy.Errorf(iggy.ShuttingDown, "The gateway is shutting down. Use another replica.")
 	}
-	return a.ping(c)
+	if err := a.Backend.Ready(c.ctx); err != nil {
+		return err
+	}
+	return a.checkHealth(c)
 }
+
+// FailReadiness makes /readyz fail from now on. Every other route is served as before.
+func (a *API) FailReadiness() { a.leaving.Store(true) }
 
 // @ID getMetrics
 // @Summary Get metrics in Prometheus's format

@@ -15,7 +15,7 @@ const polledTrailer = 96
 // @Tags messages
 // @Param offset query int false "Begin at this offset" format(int64) minimum(0)
 // @Param start query string false "Begin at either end" Enums(oldest, newest)
-// @Param since query string false "Begin at an RFC 3339 time, or Unix microseconds"
+// @Param since query string false "Begin at an RFC 3339 time, or a Unix time in any unit from seconds to nanoseconds"
 // @Param last query int false "Begin this many messages before each partition's end" format(int64) minimum(0)
 // @Param count query int false "The most messages to return; 100 by default" format(int32) minimum(1)
 // @Param max_bytes query int false "The most bytes in the reply, unless the first message alone is larger; 4 MiB by default" format(int64) minimum(1)
@@ -46,7 +46,7 @@ func (a *API) readPartition(c *call) error {
 // @Tags messages
 // @Param cursor query string false "Go on from where an earlier read ended"
 // @Param start query string false "Begin at either end" Enums(oldest, newest)
-// @Param since query string false "Begin at an RFC 3339 time, or Unix microseconds"
+// @Param since query string false "Begin at an RFC 3339 time, or a Unix time in any unit from seconds to nanoseconds"
 // @Param last query int false "Begin this many messages before each partition's end" format(int64) minimum(0)
 // @Param count query int false "The most messages to return; 100 by default" format(int32) minimum(1)
 // @Param max_bytes query int false "The most bytes in the reply, unless the first message alone is larger; 4 MiB by default" format(int64) minimum(1)

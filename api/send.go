@@ -30,7 +30,20 @@ const (
 // @Failure 501 {object} translate.Problem "A 0.8 server that deduplicates cannot be given ids"
 // @Router /streams/{stream}/topics/{topic}/messages [post]
 func (a *API) sendMessages(c *call) error {
-	return a.send(c, func(body []byte) (produce.Batch, error) { return translate.DecodeSend(body, &a.Limits) })
+	err := a.send(c, a.Limits.MessageBytes(), a.parseBatch)
+	if iggy.CodeOf(err) == iggy.BodyTooLarge { // name the limit that a batch has
+		return middleware.ErrBodyTooLarge(a.Limits.BodyBytes)
+	}
+	return err
+}
+
+func (a *API) parseBatch(body []byte) (produce.Batch, error) {
+	batch, err := translate.DecodeSend(body, &a.Limits)
+	if err == nil && !a.Limits.Admits(len(body), batch.Messages...) {
+		batch.Free()
+		return produce.Batch{}, middleware.ErrBodyTooLarge(a.Limits.BodyBytes)
+	}
+	return batch, err
 }
 
 // @ID sendRawMessage
@@ -47,11 +60,13 @@ func (a *API) sendMessages(c *call) error {
 // @Failure 409 {object} translate.Problem "The topic has no partitions"
 // @Router /streams/{stream}/topics/{topic}/messages/raw [post]
 func (a *API) sendRaw(c *call) error {
-	return a.send(c, func(body []byte) (produce.Batch, error) { return translate.RawMessage(body, c.r.Header, &c.query) })
+	return a.send(c, a.Limits.BodyBytes, func(body []byte) (produce.Batch, error) {
+		return translate.RawMessage(body, c.r.Header, &c.query)
+	})
 }
 
-func (a *API) send(c *call, parse func(body []byte) (produce.Batch, error)) error {
-	body, err := c.readBody(a.Limits.BodyBytes)
+func (a *API) send(c *call, limit int, parse func(body []byte) (produce.Batch, error)) error {
+	body, err := c.readBody(limit)
 	if err != nil {
 		return err
 	}
@@ -126,12 +141,9 @@ func (a *API) sendOnce(c *call, key string, body []byte, parse func([]byte) (pro
 	if layout.Topic == (iggy.TopicKey{}) {
 		scope.Spelling = c.topic()
 	}
-	digest := sha256.New()
-	_, _ = fmt.Fprintf(digest, "%q %#v\n", c.Route, batch.Targets[0]) // a hash takes every write
-	_, _ = digest.Write(body)
 
 	var answer produce.Reply
-	earlier, err := a.Replies.Once(c.ctx, scope, [sha256.Size]byte(digest.Sum(nil)), func() *produce.Reply {
+	earlier, err := a.Replies.Once(c.ctx, scope, digestOf(c.Route, batch, body), func() *produce.Reply {
 		// A caller who disconnects will repeat the request, and should then find all of it stored.
 		var written bool
 		if answer, written = a.store(context.WithoutCancel(c.ctx), c, batch, nil); written {
@@ -148,4 +160,12 @@ func (a *API) sendOnce(c *call, key string, body []byte, parse func([]byte) (pro
 	}
 	_ = c.Send(answer.Status, answer.ContentType, answer.Body) // the caller has left
 	return nil
+}
+
+// digestOf tells apart two sends that would store different things. A raw send takes its target and its headers from outside the body.
+func digestOf(route string, batch produce.Batch, body []byte) [sha256.Size]byte {
+	digest := sha256.New()
+	_, _ = fmt.Fprintf(digest, "%q %#v %#v\n", route, batch.Targets[0], batch.Messages[0].Headers) // a hash takes every write
+	_, _ = digest.Write(body)
+	return [sha256.Size]byte(digest.Sum(nil))
 }

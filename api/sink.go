@@ -35,7 +35,8 @@ func (c *call) newSink(read translate.Read, trailer int) (*sink, error) {
 		} else {
 			dst = append(dst, ',')
 		}
-		return translate.AppendMessage(dst, partition, m, s.format, translate.InArray)
+		format := c.api.Limits.FormatFor(m, s.format, translate.InArray)
+		return translate.AppendMessage(dst, partition, m, format, translate.InArray)
 	}
 	if read.Wait > 0 {
 		return s, c.stayOpen()

@@ -49,47 +49,49 @@ func explainBody(err error) error {
 	return iggy.Errorf(iggy.MalformedBody, "The body is cut short, or is not the gzip that Content-Encoding says. Send it again.").Because(err)
 }
 
-// ReadBody reads a whole body of at most limit bytes. Before it takes memory it calls reserve with the most that it may hold.
+// ErrBodyTooLarge is the error for a body of more than limit bytes.
+func ErrBodyTooLarge(limit int) error {
+	return iggy.Errorf(iggy.BodyTooLarge, "The body is larger than %d bytes. Split it, or upload a file to the topic's /messages/lines.", limit)
+}
+
+// ReadBody reads a whole body of at most limit bytes, decompressed. It calls reserve as ReadAll does.
 func ReadBody(r *http.Request, limit int, reserve func(bytes int) error) (*buffer.Buffer, error) {
-	tooLarge := func() error {
-		return iggy.Errorf(iggy.BodyTooLarge, "The body is larger than %d bytes. Split it, or upload a file to the topic's /messages/lines.", limit)
-	}
 	if r.ContentLength > int64(limit) {
-		return nil, tooLarge()
+		return nil, ErrBodyTooLarge(limit)
 	}
 	in, err := BodyReader(r, r.Body)
 	if err != nil {
 		return nil, err
 	}
-	// A body of unknown size is taken for small, and if it is not, for as large as it may be.
-	// Reserving step by step would let many large ones each hold a part and wait for the rest.
-	room := int(r.ContentLength)
-	if room < 0 || len(r.Header["Content-Encoding"]) > 0 {
-		room = min(limit, 256<<10)
+	if r.ContentLength >= 0 && len(r.Header["Content-Encoding"]) == 0 {
+		limit = int(r.ContentLength)
 	}
-	if err := reserve(room); err != nil {
-		return nil, err
-	}
-	body := buffer.Get(room + 1)
+	return ReadAll(in, limit, reserve)
+}
+
+// ReadAll reads at most limit bytes of a body. It takes memory only as they arrive, so that announcing
+// a large body holds none, and each time first calls reserve with all that it will then hold.
+func ReadAll(in io.Reader, limit int, reserve func(bytes int) error) (*buffer.Buffer, error) {
+	const firstRoom, quadrupledUpTo = 16 << 10, 1 << 20
+	most := limit + 1 // the byte after the limit shows whether the body ends there
+	body := buffer.Get(min(most, firstRoom))
 	for {
-		if len(body.B) == cap(body.B) {
-			body.Grow(min(len(body.B), limit+1-len(body.B)))
+		if have := len(body.B); have == cap(body.B) {
+			room := min(most, max(2*have, min(4*have, quadrupledUpTo)))
+			if err := reserve(room); err != nil {
+				return nil, err
+			}
+			body.Grow(room - have)
 		}
 		n, err := in.Read(body.B[len(body.B):cap(body.B)])
 		body.B = body.B[:len(body.B)+n]
 		switch {
 		case len(body.B) > limit:
-			return nil, tooLarge()
-		case len(body.B) > room:
-			room = limit
-			if err := reserve(room); err != nil {
-				return nil, err
-			}
-		}
-		if err == io.EOF {
+			return nil, ErrBodyTooLarge(limit)
+		case err == io.EOF: //nolint:errorlint // Readers return it bare.
 			return body, nil
-		} else if err != nil {
-			return nil, err
+		case err != nil:
+			return nil, explainBody(err)
 		}
 	}
 }

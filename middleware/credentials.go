@@ -1,7 +1,6 @@
 package middleware
 
 import (
-	"net"
 	"net/http"
 	"strings"
 	"time"
@@ -54,7 +53,7 @@ func Identify(r *http.Request, query *translate.Query, sealer *seal.Sealer) (Cal
 
 // LogIn has Iggy check the credential, and sets Client.
 func (c *Caller) LogIn(r *http.Request, b *backend.Backend) error {
-	address, _, _ := net.SplitHostPort(r.RemoteAddr) // an address that is not host:port counts as one caller
+	address, _ := callerHost(r)
 	var err error
 	c.Client, err = b.Authenticate(r.Context(), c.Credential, address)
 	return err

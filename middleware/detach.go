@@ -36,6 +36,7 @@ func (x *Exchange) Detach(ctx, shutdown context.Context) context.Context {
 	if err != nil {
 		return ctx
 	}
+	x.timed = false                                                   // hijacking has cleared the deadline
 	*buffers.Reader, *buffers.Writer = bufio.Reader{}, bufio.Writer{} // net/http still points at them
 	ctx, left := context.WithCancel(ctx)
 	go func() {

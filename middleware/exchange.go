@@ -30,6 +30,9 @@ type Exchange struct {
 	status       int
 	bytes        int
 	failure      error
+	// timed is true while the connection has a write deadline.
+	timed     bool
+	resetting *limitedConn
 }
 
 // ExchangeOf returns the Exchange of a handler that runs under Observe.
@@ -41,6 +44,7 @@ func (x *Exchange) Unwrap() http.ResponseWriter { return x.ResponseWriter }
 // WriteHeader implements http.ResponseWriter.
 func (x *Exchange) WriteHeader(status int) {
 	x.status = status
+	x.timeWrites()
 	x.ResponseWriter.WriteHeader(status)
 }
 
@@ -49,9 +53,19 @@ func (x *Exchange) Write(p []byte) (int, error) {
 	if x.status == 0 {
 		x.status = http.StatusOK
 	}
+	x.timeWrites()
 	n, err := x.ResponseWriter.Write(p)
 	x.bytes += n
 	return n, err
+}
+
+// timeWrites starts the time that the caller has to take the reply, so that one who never reads cannot keep a connection.
+func (x *Exchange) timeWrites() {
+	if !x.timed {
+		x.timed = true
+		// It fails only on a closed connection, and so does the write.
+		_ = http.NewResponseController(x.ResponseWriter).SetWriteDeadline(time.Now().Add(x.writeTimeout))
+	}
 }
 
 // Started reports whether it is too late to choose a status.
@@ -60,7 +74,6 @@ func (x *Exchange) Started() bool { return x.status != 0 }
 // Push writes and flushes part of a reply, and fails if the caller does not take it in time.
 func (x *Exchange) Push(p []byte) error {
 	control := http.NewResponseController(x.ResponseWriter)
-	_ = control.SetWriteDeadline(time.Now().Add(x.writeTimeout)) // fails only on a closed connection, and so does the write
 	// net/http writes the first 4 KiB apart from the rest, which would wake the caller twice.
 	conn, joinable := x.request.Context().Value(connKey{}).(*socket.Conn)
 	if joinable = joinable && len(p) > 4<<10; joinable {
@@ -73,7 +86,8 @@ func (x *Exchange) Push(p []byte) error {
 	if joinable {
 		err = cmp.Or(err, conn.Flush())
 	}
-	if err == nil {
+	if err == nil { // the next part may be long in coming, and gets a time of its own
+		x.timed = false
 		_ = control.SetWriteDeadline(time.Time{})
 	}
 	return err

@@ -2,17 +2,23 @@ package middleware
 
 import (
 	"context"
+	"crypto/tls"
+	"maps"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"iggy-gateway/internal/socket"
 )
 
-// LimitListener accepts at most limit connections at once. While it is full it calls makeRoom now and then,
-// which should close idle connections, so that holding them open keeps nobody out.
+// LimitListener accepts at most limit connections at once. While it is full it closes those that have sent nothing,
+// and calls makeRoom now and then, which should close idle ones. So holding connections open keeps nobody out.
 func LimitListener(inner net.Listener, limit int, makeRoom func()) net.Listener {
-	return &limitListener{Listener: inner, slots: make(chan struct{}, limit), makeRoom: makeRoom, closed: make(chan struct{})}
+	return &limitListener{
+		Listener: inner, slots: make(chan struct{}, limit), makeRoom: makeRoom,
+		closed: make(chan struct{}), silent: map[*limitedConn]time.Time{},
+	}
 }
 
 type limitListener struct {
@@ -21,6 +27,10 @@ type limitListener struct {
 	makeRoom func()
 	closing  sync.Once
 	closed   chan struct{}
+
+	mu sync.Mutex
+	// silent has the connections that have sent nothing yet, with when each was accepted.
+	silent map[*limitedConn]time.Time
 }
 
 func (l *limitListener) Accept() (net.Conn, error) {
@@ -28,8 +38,9 @@ func (l *limitListener) Accept() (net.Conn, error) {
 	for err == nil {
 		select {
 		case l.slots <- struct{}{}:
-			return &limitedConn{socket.New(conn.(*net.TCPConn)), sync.OnceFunc(func() { <-l.slots })}, nil
+			return l.admit(conn.(*net.TCPConn)), nil
 		case <-time.After(50 * time.Millisecond):
+			l.closeSilent()
 			l.makeRoom()
 		case <-l.closed:
 			_ = conn.Close()
@@ -39,28 +50,75 @@ func (l *limitListener) Accept() (net.Conn, error) {
 	return nil, err
 }
 
+func (l *limitListener) admit(tcp *net.TCPConn) *limitedConn {
+	conn := &limitedConn{Conn: socket.New(tcp), listener: l}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.silent[conn] = time.Now()
+	return conn
+}
+
+func (l *limitListener) forget(conn *limitedConn) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	delete(l.silent, conn)
+}
+
+func (l *limitListener) closeSilent() {
+	const timeToSpeak = time.Second
+	l.mu.Lock()
+	silent := maps.Clone(l.silent)
+	l.mu.Unlock()
+	for conn, accepted := range silent {
+		if time.Since(accepted) > timeToSpeak {
+			_ = conn.Close()
+		}
+	}
+}
+
 func (l *limitListener) Close() error {
 	l.closing.Do(func() { close(l.closed) })
 	return l.Listener.Close()
 }
 
-type connKey struct{}
+// The keys under which a request's context has its connection: as a *socket.Conn if there is no TLS on top, and always as a *limitedConn.
+type (
+	connKey struct{}
+	tcpKey  struct{}
+)
 
-// ConnContext is for http.Server. It lets an Exchange reach a connection of LimitListener that has no TLS on top.
+// ConnContext is for http.Server. It lets an Exchange reach a connection of LimitListener.
 func ConnContext(ctx context.Context, conn net.Conn) context.Context {
-	if plain, ok := conn.(*limitedConn); ok {
-		return context.WithValue(ctx, connKey{}, plain.Conn)
+	switch conn := conn.(type) {
+	case *limitedConn:
+		return context.WithValue(context.WithValue(ctx, tcpKey{}, conn), connKey{}, conn.Conn)
+	case *tls.Conn:
+		return context.WithValue(ctx, tcpKey{}, conn.NetConn())
+	default:
+		return ctx
 	}
-	return ctx
 }
 
 // limitedConn embeds the TCP connection so that net/http can still half-close it after a refusal.
 type limitedConn struct {
 	*socket.Conn
-	release func()
+	listener       *limitListener
+	spoken, closed atomic.Bool
+}
+
+func (c *limitedConn) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	if n > 0 && !c.spoken.Swap(true) {
+		c.listener.forget(c)
+	}
+	return n, err
 }
 
 func (c *limitedConn) Close() error {
-	defer c.release()
-	return c.Conn.Close()
+	err := c.Conn.Close()
+	if !c.closed.Swap(true) {
+		c.listener.forget(c)
+		<-c.listener.slots
+	}
+	return err
 }

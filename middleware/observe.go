@@ -58,7 +58,10 @@ func Observe(log *AccessLog, t *telemetry.Telemetry, writeTimeout time.Duration)
 					telemetry.EndRequest(span, done, x.RequestID)
 				}
 				log.record(x, r, done, start, took)
-				if x.end(); abort {
+				x.timeWrites() // net/http writes the last of a reply after the handler
+				x.endResetting(abort)
+				x.end()
+				if abort {
 					panic(http.ErrAbortHandler)
 				}
 			}()

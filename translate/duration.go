@@ -111,30 +111,3 @@ func within(field string, d *Duration, otherwise, least, most time.Duration) (ti
 	}
 	return time.Duration(*d) * time.Microsecond, nil
 }
-
-// Instant is Unix microseconds. Input may also be an RFC 3339 time.
-type Instant uint64
-
-var errInstant = errors.New(`must be an RFC 3339 time such as "2026-01-31T09:00:00Z", or Unix microseconds`)
-
-// ParseInstant reads the text of an Instant.
-func ParseInstant(text string) (Instant, error) {
-	if micros, err := strconv.ParseUint(text, 10, 63); err == nil {
-		return Instant(micros), nil
-	}
-	// The plus sign of a time zone arrives as a space unless the query was escaped.
-	t, err := time.Parse(time.RFC3339Nano, strings.ReplaceAll(text, " ", "+"))
-	if err != nil {
-		return 0, errInstant
-	}
-	return Instant(max(t.UnixMicro(), 0)), nil
-}
-
-// UnmarshalJSONFrom takes a string or a number.
-func (i *Instant) UnmarshalJSONFrom(in *jsontext.Decoder) error {
-	text, err := scalarText(in, errInstant)
-	if err == nil {
-		*i, err = ParseInstant(text)
-	}
-	return err
-}

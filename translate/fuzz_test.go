@@ -98,8 +98,8 @@ func FuzzRequestBodies(f *testing.F) {
 		}
 		callersFault(t, err)
 
-		for _, envelope := range []bool{false, true} {
-			lines, err := NewLines(bytes.NewReader(body), "", UploadQuery{Envelope: envelope}, testLimits)
+		for contentType, envelope := range map[string]bool{"": false, "text/plain": true, "text/csv": false, "application/octet-stream": false} {
+			lines, err := NewLines(bytes.NewReader(body), contentType, UploadQuery{Envelope: envelope}, testLimits)
 			for err == nil {
 				var m iggy.Message
 				if m, _, err = lines.Next(); err == nil {

@@ -8,12 +8,12 @@ import (
 	"fmt"
 	"io"
 	"mime"
+	"slices"
 	"strings"
+	"unicode"
 	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
-	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/htmlindex"
 
 	"iggy-gateway/internal/iggy"
 )
@@ -45,21 +45,24 @@ func ParseUploadQuery(q *Query) (UploadQuery, error) {
 	return query, err
 }
 
-// Lines reads an upload as one message to a line, in constant memory.
+// Lines reads an upload as one message to a record, in constant memory. A record is a line, but in CSV it can be several.
 type Lines struct {
-	// Line is the number of the line that Next last returned or failed on, counted from 1.
+	// Line is the number of the line on which the record begins that Next last returned or failed on, counted from 1.
 	Line int64
 
-	query   UploadQuery
-	limits  *Limits
-	scanner *bufio.Scanner
-	source  *failureKeeper
+	query    UploadQuery
+	limits   *Limits
+	scanner  *bufio.Scanner
+	splitter splitter
+	source   *failureKeeper
 	// converted is true if the text was not UTF-8, so that a replacement character marks damage.
 	converted bool
-	// onlyJSON is true if the body is labelled as JSON Lines.
-	onlyJSON bool
-	begun    bool
-	ending   byte
+	// onlyJSON is true if the body is labelled as JSON Lines, and asBytes if its lines need not be text.
+	onlyJSON, asBytes bool
+	begun             bool
+	// breaksInRecord counts the line breaks inside the last record. unterminated is true if none ended it.
+	breaksInRecord int
+	unterminated   bool
 }
 
 // failureKeeper tells the end of a body from its failure, which a Scanner would both take for the end of a line.
@@ -89,8 +92,12 @@ func NewLines(body io.Reader, contentType string, query UploadQuery, limits *Lim
 	}
 	l := &Lines{query: query, limits: limits, source: &failureKeeper{Reader: body}, onlyJSON: strings.Contains(mediaType, "json")}
 	buffered := bufio.NewReaderSize(l.source, 16)
-	start, _ := buffered.Peek(4) // a failure is kept by the source
-	charset, err := charsetOf(start, parameters["charset"])
+	start, label := peekSignature(buffered), parameters["charset"]
+	charset, marked, err := markedEncoding(start)
+	l.asBytes = mediaType == "application/octet-stream" && !marked && label == "" && !query.Envelope
+	if !l.asBytes {
+		charset, err = encodingOf(start, label)
+	}
 	if err = cmp.Or(l.source.failure, err); err != nil {
 		return nil, err
 	}
@@ -98,55 +105,66 @@ func NewLines(body io.Reader, contentType string, query UploadQuery, limits *Lim
 	if l.converted = charset != nil; l.converted {
 		text = charset.NewDecoder().Reader(buffered)
 	}
+
+	switch {
+	case l.asBytes:
+		l.splitter = byteLines{}
+	case slices.Contains(csvMediaTypes, mediaType) && !query.Envelope:
+		l.splitter = &csvRecords{}
+	default:
+		l.splitter = &textLines{}
+	}
 	l.scanner = bufio.NewScanner(text)
-	l.scanner.Buffer(make([]byte, min(256<<10, limits.BodyBytes)), limits.BodyBytes+len("\r\n"))
+	l.scanner.Buffer(make([]byte, min(16<<10, limits.BodyBytes)), l.longestRecord()+len("\r\n"))
 	l.scanner.Split(l.split)
 	return l, nil
 }
 
-// charsetOf returns nil for UTF-8. What the bytes show counts for more than a label.
-func charsetOf(start []byte, label string) (encoding.Encoding, error) {
-	if wide, err := sniff(start); wide != nil || err != nil || label == "" || bytes.HasPrefix(start, bom) {
-		return wide, err
+// csvMediaTypes has the last because Windows gives it to every .csv file.
+var csvMediaTypes = []string{"text/csv", "application/csv", "text/tab-separated-values", "application/vnd.ms-excel"}
+
+// peekSignature returns a body's first bytes. It waits for no more than can matter, since a short first line may be all for a while.
+// A failure is kept by the source.
+func peekSignature(body *bufio.Reader) []byte {
+	start, _ := body.Peek(2)
+	if bytes.ContainsFunc(start, func(r rune) bool { return r == 0 || r > unicode.MaxASCII }) {
+		start, _ = body.Peek(signatureSize)
 	}
-	charset, err := htmlindex.Get(label)
-	if err != nil {
-		return nil, iggy.Errorf(iggy.UnsupportedEncoding, "The charset %q is unknown. Save the file as UTF-8.", shorten(label))
-	}
-	if name, _ := htmlindex.Name(charset); name == "utf-8" || strings.Contains(strings.ToLower(label), "ascii") {
-		return nil, nil
-	}
-	return charset, nil
+	return start
 }
 
-// split ends a line at LF. In a file that begins with CRs and no LF it ends them at CR.
+func (l *Lines) longestRecord() int {
+	if l.query.Envelope {
+		return l.limits.MessageBytes()
+	}
+	return l.limits.BodyBytes
+}
+
 func (l *Lines) split(data []byte, atEOF bool) (int, []byte, error) {
-	const enoughToTell = 64 << 10
-	if l.ending == 0 {
-		switch {
-		case bytes.IndexByte(data, '\n') >= 0:
-			l.ending = '\n'
-		case (atEOF || len(data) >= enoughToTell) && bytes.IndexByte(data[:max(len(data)-1, 0)], '\r') >= 0:
-			l.ending = '\r'
-		}
-	}
-	if i := bytes.IndexByte(data, cmp.Or(l.ending, '\n')); i >= 0 {
-		return i + 1, data[:i], nil
-	}
-	if !atEOF || len(data) == 0 || l.source.failure != nil {
+	last := atEOF && l.source.failure == nil
+	switch end, err := l.splitter.end(data, last); {
+	case err != nil:
+		return 0, nil, l.Blame(err)
+	case end >= 0:
+		return end + 1, data[:end], nil
+	case !last || len(data) == 0:
 		return 0, nil, l.source.failure
+	}
+	l.unterminated = true
+	if l.asBytes {
+		return len(data), data, nil
 	}
 	return len(data), bytes.TrimSuffix(data, dosEndOfFile), nil
 }
 
-// Next returns the next line's message, or io.EOF. Without an envelope, the payload is valid until the next call.
+// Next returns the next record's message, or io.EOF. Without an envelope, the payload is valid until the next call.
 func (l *Lines) Next() (iggy.Message, iggy.Partitioning, error) {
 	for {
-		l.Line++
+		l.Line += int64(1 + l.breaksInRecord)
 		if !l.scanner.Scan() {
 			return iggy.Message{}, iggy.Partitioning{}, l.end()
 		}
-		line := trimBOMs(bytes.Trim(l.scanner.Bytes(), "\r\n")) // files that were joined have one at each seam
+		line := l.record()
 		trimmed := bytes.TrimSpace(line)
 		if l.Line < l.query.FromLine || len(trimmed) == 0 {
 			continue
@@ -154,6 +172,19 @@ func (l *Lines) Next() (iggy.Message, iggy.Partitioning, error) {
 		message, target, err := l.message(line, trimmed)
 		return message, target, l.Blame(err)
 	}
+}
+
+// record returns what was scanned, without what only frames it.
+func (l *Lines) record() []byte {
+	if l.asBytes {
+		return bytes.TrimSuffix(l.scanner.Bytes(), []byte("\r"))
+	}
+	record := trimBOMs(bytes.Trim(l.scanner.Bytes(), "\r\n")) // files that were joined have one at each seam
+	if _, csv := l.splitter.(*csvRecords); csv {
+		count := func(ending string) int { return bytes.Count(record, []byte(ending)) }
+		l.breaksInRecord = count("\r") + count("\n") - count("\r\n")
+	}
+	return record
 }
 
 // Blame makes an error, which may be nil, name the current line.
@@ -179,28 +210,53 @@ func (l *Lines) errTooLong() error {
 }
 
 func (l *Lines) message(line, trimmed []byte) (iggy.Message, iggy.Partitioning, error) {
-	var err error
-	first := !l.begun
-	switch l.begun = true; {
-	case len(line) > l.limits.BodyBytes:
-		err = l.errTooLong()
-	case bytes.IndexByte(line, 0) >= 0:
-		err = iggy.Errorf(iggy.UnsupportedEncoding, "It has a zero byte, so it is UTF-16 or binary. Save text as UTF-8, and send a binary file to /messages/raw.")
-	case !utf8.Valid(line) || l.converted && bytes.Contains(line, replacement):
-		err = iggy.Errorf(iggy.UnsupportedEncoding,
-			"It is not valid UTF-8 or UTF-16. Save the file as UTF-8, or name its encoding: Content-Type: text/plain; charset=windows-1252.")
-	case first && (string(trimmed) == "[" || string(trimmed) == "{"):
-		err = iggy.Errorf(iggy.MalformedJSON,
-			"It opens a JSON document that runs over several lines, whose pieces would become messages. Put one value on each line, as jq -c '.[]' does.")
-	case l.onlyJSON && !jsontext.Value(trimmed).IsValid(lenient):
-		err = iggy.Errorf(iggy.MalformedJSON, "It is not one JSON value, as Content-Type says it is. Correct it, or send the file as text/plain.")
-	case l.query.Envelope && deeperThan(line, l.limits.Nesting):
-		err = iggy.Errorf(iggy.MalformedJSON, "The JSON is nested more than %d deep.", l.limits.Nesting)
-	case l.query.Envelope:
+	if len(line) > l.longestRecord() {
+		return iggy.Message{}, iggy.Partitioning{}, l.errTooLong()
+	}
+	if l.asBytes {
+		return iggy.Message{Payload: line}, l.query.Target, nil
+	}
+	if err := l.checkText(line, trimmed); err != nil {
+		return iggy.Message{}, iggy.Partitioning{}, err
+	}
+	if l.query.Envelope {
 		message, target, err := decodeMessage(line, "message")
+		if err == nil && !l.limits.Admits(len(line), message) {
+			err = l.errTooLong()
+		}
 		return message, cmp.Or(l.query.Target, target), err
-	case len(trimmed) < len(line) && (trimmed[0] == '{' || trimmed[0] == '[') && jsontext.Value(trimmed).IsValid(lenient):
+	}
+	if len(trimmed) < len(line) && (trimmed[0] == '{' || trimmed[0] == '[') && jsontext.Value(trimmed).IsValid(lenient) {
 		line = trimmed // the space would make it read back as text
 	}
-	return iggy.Message{Payload: line}, l.query.Target, err
+	return iggy.Message{Payload: line}, l.query.Target, nil
+}
+
+func (l *Lines) checkText(line, trimmed []byte) error {
+	const asBytes = "To store each line's bytes as they are, send Content-Type: application/octet-stream."
+	first := !l.begun
+	l.begun = true
+	switch {
+	case l.query.Envelope && l.unterminated && isCutShort(trimmed):
+		return iggy.Errorf(iggy.MalformedJSON, "The file ends in the middle of it, as an export does that has failed. Export again.")
+	case bytes.IndexByte(line, 0) >= 0:
+		return iggy.Errorf(iggy.UnsupportedEncoding, "It has a zero byte, as UTF-16 and binary files do. Save text as UTF-8, or name its charset. %s", asBytes)
+	case !utf8.Valid(line) || l.converted && bytes.Contains(line, replacement):
+		return iggy.Errorf(iggy.UnsupportedEncoding,
+			"It is not valid UTF-8 or UTF-16. Save the file as UTF-8, or name its encoding: Content-Type: text/plain; charset=windows-1252. %s", asBytes)
+	case first && (string(trimmed) == "[" || string(trimmed) == "{"):
+		return iggy.Errorf(iggy.MalformedJSON,
+			"It opens a JSON document that runs over several lines, whose pieces would become messages. Put one value on each line, as jq -c '.[]' does.")
+	case l.onlyJSON && !jsontext.Value(trimmed).IsValid(lenient):
+		return iggy.Errorf(iggy.MalformedJSON, "It is not one JSON value, as Content-Type says it is. Correct it, or send the file as text/plain.")
+	case l.query.Envelope && deeperThan(line, l.limits.Nesting):
+		return iggy.Errorf(iggy.MalformedJSON, "The JSON is nested more than %d deep.", l.limits.Nesting)
+	}
+	return nil
+}
+
+// isCutShort reports whether text is the beginning of a JSON value, and not all of it.
+func isCutShort(text []byte) bool {
+	_, err := jsontext.NewDecoder(bytes.NewBuffer(text), lenient).ReadValue()
+	return errors.Is(err, io.ErrUnexpectedEOF)
 }

@@ -72,10 +72,9 @@ func AppendMessage(dst []byte, partition uint32, m *iggy.Message, format Format,
 	dst = appendHeaders(append(dst, `","headers":{`...), m)
 
 	payload := m.Payload
-	asJSON := format <= JSON && isJSON(payload, format)
-	breaks := asJSON && framing != InArray && bytes.ContainsAny(payload, "\r\n")
 	switch {
-	case asJSON && (!breaks || framing == InEvent):
+	case givenAsJSON(payload, format, framing):
+		breaks := framing == InEvent && bytes.ContainsAny(payload, "\r\n")
 		dst = append(append(dst, `,"payload_json":`...), payload...)
 		for i := len(dst) - len(payload); breaks && i < len(dst); i++ {
 			if dst[i] == '\r' || dst[i] == '\n' {
@@ -88,6 +87,10 @@ func AppendMessage(dst []byte, partition uint32, m *iggy.Message, format Format,
 		dst = appendBase64(append(dst, `,"payload_base64":`...), payload)
 	}
 	return append(dst, '}')
+}
+
+func givenAsJSON(payload []byte, format Format, framing Framing) bool {
+	return format <= JSON && isJSON(payload, format) && (framing != InLine || !bytes.ContainsAny(payload, "\r\n"))
 }
 
 // SizeBound returns a size that the JSON of a message exceeds only by escapes in its text.

@@ -110,9 +110,9 @@ func NewAccessTokens(tokens []iggy.AccessToken) []PersonalAccessToken {
 type CreatePersonalAccessTokenRequest struct {
 	// 3 to 30 bytes.
 	Name string `json:"name" validate:"required" example:"deploy"`
-	// How long it lasts, such as "90d". Defaults to "never".
-	TTL *Duration `json:"ttl,omitempty" swaggertype:"string" example:"90d"`
-	// When it ends instead, in Unix microseconds.
+	// How long it lasts, such as "90d". Defaults to "never", which is all that 0.9's pre-releases can do.
+	TTL *Duration `json:"ttl,omitempty" swaggertype:"string" example:"never"`
+	// When it ends instead, in Unix seconds, milliseconds or microseconds.
 	ExpiresAt *uint64 `json:"expires_at,omitempty" validate:"omitnil,max=9007199254740991"`
 } // @name CreatePersonalAccessTokenRequest
 
@@ -121,10 +121,10 @@ func (r *CreatePersonalAccessTokenRequest) Lifetime(now uint64) (uint64, error) 
 	switch {
 	case r.TTL != nil && r.ExpiresAt != nil:
 		return 0, iggy.Invalid(iggy.InvalidField, "ttl", "and expires_at both say when the token ends; give only one")
-	case r.ExpiresAt != nil && *r.ExpiresAt <= now:
-		return 0, iggy.Invalid(iggy.InvalidField, "expires_at", "must lie ahead, in Unix microseconds")
+	case r.ExpiresAt != nil && (unixMicros(*r.ExpiresAt) <= now || unixMicros(*r.ExpiresAt) > maxSafe):
+		return 0, iggy.Invalid(iggy.InvalidField, "expires_at", "must lie ahead, before the year 2255, in Unix seconds, milliseconds or microseconds")
 	case r.ExpiresAt != nil:
-		return *r.ExpiresAt - now, nil
+		return unixMicros(*r.ExpiresAt) - now, nil
 	case r.TTL == nil:
 		return iggy.Unlimited, nil
 	case *r.TTL == 0:

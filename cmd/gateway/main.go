@@ -28,14 +28,19 @@ type commands struct {
 }
 
 func main() {
+	signal.Ignore(syscall.SIGPIPE) // or a reader of standard error that exits would end the process
 	args := os.Args[1:]
 	if len(args) == 1 && (args[0] == "--help" || args[0] == "-h") { // the default command's flags are what people look for
 		args = []string{"serve", "--help"}
 	}
-	parser := kong.Must(&commands{}, kong.Name("gateway"), kong.DefaultEnvars("IGGY_GATEWAY"), kong.Vars{"version": app.Version()})
+	parser := newParser()
 	command, err := parser.Parse(args)
 	parser.FatalIfErrorf(err)
 	parser.FatalIfErrorf(command.Run())
+}
+
+func newParser() *kong.Kong {
+	return kong.Must(&commands{}, kong.Name("gateway"), kong.DefaultEnvars("IGGY_GATEWAY"), kong.Vars{"version": app.Version()})
 }
 
 func untilSignal() (context.Context, context.CancelFunc) {

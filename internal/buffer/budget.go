@@ -17,66 +17,104 @@ type Budget struct {
 	limit    int
 	patience time.Duration
 
-	mu     sync.Mutex
-	used   int
+	mu   sync.Mutex
+	used tally
+	// stuck is the part of used that belongs to callers who wait for more.
+	stuck tally
+	freed chan struct{} // closed by the next release, if anyone waits
+}
+
+// tally counts bytes, in all and for each user.
+type tally struct {
+	total  int
 	byUser map[uint32]int
-	freed  chan struct{} // closed by the next release, if anyone waits
+}
+
+func (t *tally) add(user uint32, bytes int) {
+	t.total += bytes
+	if t.byUser[user] += bytes; t.byUser[user] == 0 {
+		delete(t.byUser, user)
+	}
 }
 
 // NewBudget returns a Budget of limit bytes whose callers wait for room at most for patience.
 func NewBudget(limit int, patience time.Duration) *Budget {
-	return &Budget{limit: limit, patience: patience, byUser: map[uint32]int{}}
+	return &Budget{limit: limit, patience: patience, used: tally{byUser: map[uint32]int{}}, stuck: tally{byUser: map[uint32]int{}}}
 }
 
-// Reservation is a share of a Budget. The zero value holds nothing.
+// share is the most that one Iggy user may hold.
+func (b *Budget) share() int { return b.limit / 4 * 3 }
+
+// hasRoom reports whether a user can have so many bytes on top of taken.
+func (b *Budget) hasRoom(taken *tally, user uint32, bytes int) bool {
+	return taken.total+bytes <= b.limit && taken.byUser[user]+bytes <= b.share()
+}
+
+// Reservation is one caller's part of a Budget. The zero value holds nothing.
 type Reservation struct {
 	budget *Budget
 	user   uint32
 	size   int
 }
 
-// Reserve takes size bytes on behalf of an Iggy user, who may hold three quarters of the budget at most.
-// It fails with iggy.Overloaded when no room appears in time.
-func (b *Budget) Reserve(ctx context.Context, user uint32, size int) (Reservation, error) {
-	if size <= unmetered {
-		return Reservation{}, nil
-	}
-	share := b.limit / 4 * 3
-	size = min(size, share)
-	var deadline <-chan time.Time
-	for {
-		b.mu.Lock()
-		if b.used+size <= b.limit && b.byUser[user]+size <= share {
-			b.used += size
-			b.byUser[user] += size
-			b.mu.Unlock()
-			return Reservation{b, user, size}, nil
-		}
-		if b.freed == nil {
-			b.freed = make(chan struct{})
-		}
-		freed := b.freed
-		b.mu.Unlock()
+// Size returns the bytes that are held.
+func (r *Reservation) Size() int { return r.size }
 
+// Grow raises a reservation to size bytes on behalf of an Iggy user, who may hold three quarters of the budget at most.
+// It keeps what it has while it waits, and fails with iggy.Overloaded when no room appears in time.
+func (b *Budget) Grow(ctx context.Context, r *Reservation, user uint32, size int) error {
+	size = min(size, b.share())
+	if size <= max(unmetered, r.size) {
+		return nil
+	}
+	var deadline <-chan time.Time
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for !b.hasRoom(&b.used, user, size-r.size) {
+		// If only other waiters could make room, they would all wait for each other. This one gives way.
+		if r.size > 0 && !b.hasRoom(&b.stuck, user, size) {
+			return errOverloaded()
+		}
 		if deadline == nil {
 			deadline = time.After(b.patience)
 		}
-		select {
-		case <-freed:
-			continue
-		case <-deadline:
-		case <-ctx.Done():
+		if !b.awaitRelease(ctx, r, deadline) {
+			return errOverloaded()
 		}
-		return Reservation{}, iggy.Errorf(iggy.Overloaded,
-			"The gateway's memory for bodies and replies is in use. Nothing was written; retry shortly.")
 	}
+	b.used.add(user, size-r.size)
+	*r = Reservation{b, user, size}
+	return nil
+}
+
+// awaitRelease reports whether any memory was freed in time. The caller holds b.mu, which is let go meanwhile.
+func (b *Budget) awaitRelease(ctx context.Context, r *Reservation, deadline <-chan time.Time) (released bool) {
+	if b.freed == nil {
+		b.freed = make(chan struct{})
+	}
+	freed := b.freed
+	b.stuck.add(r.user, r.size)
+	b.mu.Unlock()
+	select {
+	case <-freed:
+		released = true
+	case <-deadline:
+	case <-ctx.Done():
+	}
+	b.mu.Lock()
+	b.stuck.add(r.user, -r.size)
+	return released
+}
+
+func errOverloaded() error {
+	return iggy.Errorf(iggy.Overloaded, "The gateway's memory for bodies and replies is in use. Nothing was written; retry shortly.")
 }
 
 // Used returns the bytes reserved now.
 func (b *Budget) Used() int {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.used
+	return b.used.total
 }
 
 // Release gives the bytes back. Releasing twice is harmless.
@@ -85,13 +123,10 @@ func (r *Reservation) Release() {
 	if b == nil {
 		return
 	}
-	r.budget = nil
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.used -= r.size
-	if b.byUser[r.user] -= r.size; b.byUser[r.user] == 0 {
-		delete(b.byUser, r.user)
-	}
+	b.used.add(r.user, -r.size)
+	*r = Reservation{}
 	if b.freed != nil {
 		close(b.freed)
 		b.freed = nil

@@ -78,7 +78,7 @@ func (c *caller) serve() (leaves bool) {
 		}
 		if missing != 0 {
 			c.conn.Unread(room[:n])
-			return c.conn.SetReadDeadline(time.Time{}) == nil
+			return c.conn.SetDeadline(time.Time{}) == nil
 		}
 		now := time.Now()
 		if !c.reply.finish() {

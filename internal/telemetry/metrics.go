@@ -171,10 +171,19 @@ func (t *Telemetry) RecordLease(event string) {
 
 // Gauge registers a value that is read whenever metrics are collected.
 func (t *Telemetry) Gauge(name, unit, description string, read func() int) error {
-	_, err := t.meter.Int64ObservableUpDownCounter(name, metric.WithUnit(unit), metric.WithDescription(description),
-		metric.WithInt64Callback(func(_ context.Context, o metric.Int64Observer) error {
-			o.Observe(int64(read()))
-			return nil
-		}))
+	_, err := t.meter.Int64ObservableUpDownCounter(name, metric.WithUnit(unit), metric.WithDescription(description), observing(read))
 	return err
+}
+
+// Total is Gauge for a value that only rises.
+func (t *Telemetry) Total(name, unit, description string, read func() int) error {
+	_, err := t.meter.Int64ObservableCounter(name, metric.WithUnit(unit), metric.WithDescription(description), observing(read))
+	return err
+}
+
+func observing(read func() int) metric.Int64ObservableOption {
+	return metric.WithInt64Callback(func(_ context.Context, o metric.Int64Observer) error {
+		o.Observe(int64(read()))
+		return nil
+	})
 }

@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/go-chi/chi/v5"
+	"golang.org/x/time/rate"
 
 	"iggy-gateway/api"
 	"iggy-gateway/internal/backend"
@@ -62,14 +63,20 @@ type Gateway struct {
 	lane    *express.Listener // nil with TLS
 	sandbox *sandbox.Server
 	// serving is held for reading by each request, and for good by Stop: closing a server does not wait for its handlers.
-	serving sync.RWMutex
+	serving     sync.RWMutex
+	fullWarning rate.Sometimes
 }
 
 // Start returns once the gateway listens. It does not need Iggy to be up.
 func Start(cfg *Config, logs io.Writer) (_ *Gateway, err error) {
-	g := &Gateway{cfg: cfg, Failed: make(chan error, 1)}
+	g := &Gateway{cfg: cfg, Failed: make(chan error, 1), fullWarning: rate.Sometimes{Interval: time.Minute}}
 	g.logger, g.logs = newLogger(cfg, logs)
-	defer g.logs.Flush()
+	defer func() {
+		if err != nil {
+			g.logs.Close()
+		}
+	}()
+	cfg.fitOpenFiles(openFilesLimit(), g.logger)
 
 	var serving, toBackend, toPeers *tls.Config
 	var servingErr, backendErr, peersErr error
@@ -99,6 +106,7 @@ func Start(cfg *Config, logs io.Writer) (_ *Gateway, err error) {
 		access.JSON = g.logs
 	}
 	handler := middleware.Observe(access, g.api.Telemetry, cfg.BodyTimeout)(middleware.CORS(cfg.CORSOrigin)(router))
+	handler = middleware.TrustProxies(cfg.trustedProxies())(handler)
 	if cfg.Around != nil {
 		handler = cfg.Around(handler)
 	}
@@ -116,6 +124,7 @@ func Start(cfg *Config, logs io.Writer) (_ *Gateway, err error) {
 		ReadTimeout:       cfg.BodyTimeout,
 		IdleTimeout:       2 * time.Minute, // longer than a load balancer's, which should be the one to close
 		MaxHeaderBytes:    64 << 10,
+		HTTP2:             &http.HTTP2Config{WriteByteTimeout: cfg.BodyTimeout},
 		ErrorLog:          slog.NewLogLogger(g.logger.Handler(), slog.LevelDebug),
 	}
 	listener = middleware.LimitListener(listener, cfg.MaxConnections, g.closeIdle)
@@ -138,6 +147,9 @@ func Start(cfg *Config, logs io.Writer) (_ *Gateway, err error) {
 }
 
 func (g *Gateway) closeIdle() {
+	g.fullWarning.Do(func() {
+		g.logger.Warn("all connections are in use, so idle ones are closed and new ones wait", "max_connections", g.cfg.MaxConnections)
+	})
 	g.server.SetKeepAlivesEnabled(false) // which closes the idle connections
 	g.server.SetKeepAlivesEnabled(true)
 	if g.lane != nil {
@@ -194,7 +206,7 @@ func (g *Gateway) wire(toBackend, toPeers *tls.Config) error {
 			GatewayVersion: Version(), Logger: g.logger, OnCommand: t.RecordCommand,
 		}),
 		Consumer: consume.New(consume.Config{
-			SeatOwner: replica, MemberIdle: cfg.MemberIdle, MaxMembers: cfg.MaxMembers,
+			SeatOwner: replica, MemberIdle: cfg.MemberIdle, MaxMembers: cfg.MaxMembers, Logger: g.logger,
 			OnLease: func(event consume.LeaseEvent) { t.RecordLease(string(event)) },
 		}),
 		Replies:   produce.NewReplies(cfg.IdempotencyTTL, int(cfg.IdempotencyMemory)),
@@ -231,15 +243,22 @@ func (g *Gateway) wire(toBackend, toPeers *tls.Config) error {
 		t.Gauge("iggy_gateway.waiters", "{request}", "Requests that wait for a message.", func() int { return a.Consumer.Usage().Waiters }),
 		t.Gauge("iggy_gateway.open_streams", "{request}", "Event streams, waits, uploads and exports.", a.Streams.Count),
 		t.Gauge("iggy_gateway.memory.reserved", "By", "Memory reserved for bodies and replies.", a.Memory.Used),
+		t.Total("iggy_gateway.log.dropped", "{line}", "Log lines that the output did not take.", g.logs.Dropped),
 	)
 }
 
-// Stop shuts the gateway down in an order that loses nothing: it fails /readyz, ends waits and streams,
-// takes acks for up to --drain, finishes the requests that are running, leaves its groups and logs out.
-// When ctx ends it stops waiting for callers.
+// Stop shuts the gateway down in an order that loses nothing: it fails /readyz and waits for --shutdown-delay,
+// ends waits and streams, takes acks for up to --drain, finishes the requests that are running, leaves its groups
+// and logs out. When ctx ends it stops waiting for callers.
 func (g *Gateway) Stop(ctx context.Context) {
-	defer g.logs.Flush()
+	defer g.logs.Close()
 	g.logger.Info("shutting down")
+	g.api.FailReadiness()
+	select {
+	case <-time.After(g.cfg.ShutdownDelay):
+	case <-ctx.Done():
+	}
+
 	draining, cancel := context.WithTimeout(ctx, g.cfg.Drain)
 	defer cancel()
 	g.api.Consumer.Drain(draining)

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"net/netip"
 	"net/url"
 	"slices"
 	"strings"
@@ -21,10 +22,11 @@ type Config struct {
 	Dialect string   `help:"Refuse a server of any other dialect: 0.10, 0.9, 0.8 or 0.0. With --sandbox, the one to speak."`
 	Sandbox bool     `help:"Run an in-memory server inside the gateway, for trying it out (user iggy, password iggy)."`
 
-	Secret     []string `help:"Secrets that seal tokens and receipts and prove a peer. The first seals, all open. Random if unset."`
-	CORSOrigin []string `help:"Origins whose pages may call the gateway, such as https://app.example.com." name:"cors-origin"`
-	Peers      []string `help:"All replicas as host:port, this one included. A DNS name stands for all its addresses."`
-	ReplicaID  string   `help:"Tells replicas without --peers apart; keep it across restarts. Defaults to the host name and --listen."`
+	Secret       []string  `help:"Secrets that seal tokens and receipts and prove a peer. The first seals, all open. Random if unset."`
+	CORSOrigin   []string  `help:"Origins whose pages may call the gateway, such as https://app.example.com." name:"cors-origin"`
+	Peers        []string  `help:"All replicas as host:port, this one included. A DNS name stands for all its addresses."`
+	TrustedProxy []Network `help:"Addresses or CIDRs of proxies whose X-Forwarded-For names the caller, for the log and the login throttle."`
+	ReplicaID    string    `help:"Tells replicas without --peers apart; keep it across restarts. Defaults to the host name and --listen."`
 
 	TLSCert           string `group:"TLS" help:"Certificate to serve HTTPS and HTTP/2 with. It is read again when it changes." name:"tls-cert"`
 	TLSKey            string `group:"TLS" help:"Its private key."                                                              name:"tls-key"`
@@ -56,6 +58,7 @@ type Config struct {
 	Recheck        time.Duration `default:"30s" group:"Times" help:"How long a credential is trusted without a new login."`
 	MemberIdle     time.Duration `default:"30s" group:"Times" help:"How long a group member stays with no request, lease or waiter."`
 	IdempotencyTTL time.Duration `default:"1h"  group:"Times" help:"How long an Idempotency-Key is remembered." name:"idempotency-ttl"`
+	ShutdownDelay  time.Duration `default:"0s"  group:"Times" help:"How long a shutdown first fails /readyz and serves as before, so that load balancers notice."`
 	Drain          time.Duration `default:"20s" group:"Times" help:"How long a shutdown waits for the acks of leases that are out."`
 
 	LogLevel    slog.Level `default:"info" group:"Telemetry" help:"debug, info, warn or error. Requests are logged at info."`
@@ -77,6 +80,29 @@ func (s *Size) UnmarshalText(text []byte) error {
 	}
 	*s = Size(bytes)
 	return nil
+}
+
+// Network is a CIDR, or a single address.
+type Network struct{ netip.Prefix }
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (n *Network) UnmarshalText(text []byte) error {
+	if address, err := netip.ParseAddr(string(text)); err == nil {
+		n.Prefix = netip.PrefixFrom(address, address.BitLen())
+		return nil
+	}
+	if err := n.Prefix.UnmarshalText(text); err != nil || !n.IsValid() {
+		return fmt.Errorf("%q is not an IP address, or a CIDR such as 10.0.0.0/8", text)
+	}
+	return nil
+}
+
+func (c *Config) trustedProxies() []netip.Prefix {
+	networks := make([]netip.Prefix, len(c.TrustedProxy))
+	for i, network := range c.TrustedProxy {
+		networks[i] = network.Prefix
+	}
+	return networks
 }
 
 // Validate is called once the flags are parsed.
@@ -109,7 +135,7 @@ func (c *Config) Validate() error {
 	} {
 		refuse(value <= 0, "--%s must be above zero", flag)
 	}
-	refuse(c.MaxWait < 0 || c.Drain < 0 || c.RateLimit < 0, "--max-wait, --drain and --rate-limit cannot be negative")
+	refuse(c.MaxWait < 0 || c.Drain < 0 || c.ShutdownDelay < 0 || c.RateLimit < 0, "--max-wait, --drain, --shutdown-delay and --rate-limit cannot be negative")
 	refuse(len(c.Backend) == 0, "--backend needs an address")
 	refuse(!slices.Contains([]string{"", "0.10", "0.9", "0.8", "0.0"}, c.Dialect), "--dialect must be 0.10, 0.9, 0.8 or 0.0")
 	refuse(slices.Contains(c.Secret, ""), "--secret cannot be empty")

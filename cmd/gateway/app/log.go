@@ -1,47 +1,116 @@
 package app
 
 import (
-	"bufio"
+	"bytes"
 	"io"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
-// logWriter gathers lines for a moment, so that a request does not cost a system call of its own to log.
-type logWriter struct {
-	mu    sync.Mutex
-	out   *bufio.Writer
-	timer *time.Timer
-}
+const (
+	// logDelay is how long lines gather, so that a request does not cost a system call of its own to log.
+	logDelay = 50 * time.Millisecond
+	// logBatch is how many bytes are worth writing sooner, and logBacklog how many may wait before lines are dropped.
+	logBatch, logBacklog = 64 << 10, 2 << 20
+	// logCloseTimeout is how long a stopping gateway waits for its last lines to be taken.
+	logCloseTimeout = time.Second
+)
 
-const logDelay = 50 * time.Millisecond
+// logWriter passes lines to an output that may block or fail, without ever holding up whoever logs.
+// Lines that the output does not take are dropped and counted.
+type logWriter struct {
+	out     io.Writer
+	logger  *slog.Logger
+	dropped atomic.Int64
+	// due asks for a write. closing asks for the last, and closed follows it.
+	due, closing, closed chan struct{}
+
+	mu      sync.Mutex
+	backlog []byte
+	timer   *time.Timer
+}
 
 func newLogger(cfg *Config, out io.Writer) (*slog.Logger, *logWriter) {
-	w := &logWriter{out: bufio.NewWriterSize(out, 64<<10)}
-	w.timer = time.AfterFunc(logDelay, w.Flush)
+	w := &logWriter{out: out, due: make(chan struct{}, 1), closing: make(chan struct{}), closed: make(chan struct{})}
+	w.timer = time.AfterFunc(logDelay, w.askForWrite)
 	options := &slog.HandlerOptions{Level: cfg.LogLevel}
 	if cfg.LogFormat == "text" {
-		return slog.New(slog.NewTextHandler(w, options)), w
+		w.logger = slog.New(slog.NewTextHandler(w, options))
+	} else {
+		w.logger = slog.New(slog.NewJSONHandler(w, options))
 	}
-	return slog.New(slog.NewJSONHandler(w, options)), w
+	go w.run()
+	return w.logger, w
 }
 
+// Write takes one whole line.
 func (w *logWriter) Write(line []byte) (int, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if len(line) > w.out.Available() { // so that no line is split over two writes
-		_ = w.out.Flush() // the write below reports the same failure
+	if len(w.backlog)+len(line) > logBacklog {
+		w.dropped.Add(1)
+		return len(line), nil
 	}
-	if w.out.Buffered() == 0 {
+	if len(w.backlog) == 0 {
 		w.timer.Reset(logDelay)
 	}
-	return w.out.Write(line)
+	w.backlog = append(w.backlog, line...)
+	if len(w.backlog) >= logBatch {
+		w.askForWrite()
+	}
+	return len(line), nil
 }
 
-// Flush writes what has gathered.
-func (w *logWriter) Flush() {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	_ = w.out.Flush() // there is nowhere to report a failure to log
+func (w *logWriter) askForWrite() {
+	select {
+	case w.due <- struct{}{}:
+	default:
+	}
+}
+
+// Dropped returns how many lines were lost.
+func (w *logWriter) Dropped() int { return int(w.dropped.Load()) }
+
+func (w *logWriter) run() {
+	defer close(w.closed)
+	var lines []byte
+	var midLine bool
+	var reported int64
+	for open := true; open; {
+		select {
+		case <-w.due:
+		case <-w.closing:
+			open = false
+		}
+		w.mu.Lock()
+		lines, w.backlog = w.backlog, lines[:0]
+		w.mu.Unlock()
+		if len(lines) == 0 {
+			continue
+		}
+
+		if midLine { // a write that failed has left part of a line behind
+			_, err := io.WriteString(w.out, "\n")
+			midLine = err != nil
+		}
+		n, err := w.out.Write(lines)
+		if err != nil {
+			w.dropped.Add(int64(bytes.Count(lines[n:], []byte("\n"))))
+			midLine = midLine || n > 0 && lines[n-1] != '\n'
+		} else if dropped := w.dropped.Load(); dropped > reported {
+			w.logger.Warn("log lines were dropped, since the output did not take them", "lines", dropped-reported)
+			reported = dropped
+		}
+	}
+}
+
+// Close writes what has gathered, unless the output is stuck.
+func (w *logWriter) Close() {
+	close(w.closing)
+	select {
+	case <-w.closed:
+	case <-time.After(logCloseTimeout):
+	}
 }

@@ -1,0 +1,46 @@
+package buffer
+
+import (
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"iggy-gateway/internal/iggy"
+)
+
+const mib = 1 << 20
+
+func TestBodiesThatOutgrowTheBudgetTogetherDoNotAllWait(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b, start := NewBudget(8*mib, time.Hour), time.Now()
+		var first, second Reservation
+		require.NoError(t, b.Grow(t.Context(), &first, 1, 3*mib))
+		require.NoError(t, b.Grow(t.Context(), &second, 1, 3*mib))
+		grown := make(chan error)
+		go func() { grown <- b.Grow(t.Context(), &first, 1, 5*mib) }()
+		synctest.Wait()
+
+		require.Equal(t, iggy.Overloaded, iggy.CodeOf(b.Grow(t.Context(), &second, 1, 5*mib)))
+		require.Equal(t, 6*mib, b.Used(), "both keep what they hold until they release it")
+		second.Release()
+		require.NoError(t, <-grown)
+		require.Equal(t, 5*mib, b.Used())
+		require.Zero(t, time.Since(start))
+	})
+}
+
+func TestOneUserLeavesAQuarterToTheOthers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b, start := NewBudget(8*mib, time.Second), time.Now()
+		var large, more, other Reservation
+		require.NoError(t, b.Grow(t.Context(), &large, 1, 100*mib))
+		require.Equal(t, iggy.Overloaded, iggy.CodeOf(b.Grow(t.Context(), &more, 1, mib)))
+		require.Equal(t, time.Second, time.Since(start))
+		require.NoError(t, b.Grow(t.Context(), &other, 2, 2*mib))
+		large.Release()
+		large.Release()
+		require.Equal(t, 2*mib, b.Used())
+	})
+}

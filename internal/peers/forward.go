@@ -1,0 +1,85 @@
+package peers
+
+import (
+	"bytes"
+	"context"
+	"encoding/base64"
+	"errors"
+	"io"
+	"net/http"
+	"net/http/httptrace"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"iggy-gateway/internal/iggy"
+)
+
+// Forward sends a request to the replica that serves key, or to the next if that one is down.
+// It returns nil and no error if that is this replica.
+//
+// If the request is not repeatable, it moves on only from a replica that cannot have received it.
+func (r *Ring) Forward(ctx context.Context, key, method, uri string, header http.Header, body []byte, repeatable bool) (*http.Response, error) {
+	for _, p := range r.ahead(key) {
+		reply, reached, err := r.send(ctx, p, method, uri, header, body)
+		if err == nil {
+			return reply, nil
+		}
+		if ctx.Err() == nil {
+			r.setDown(p, err)
+		}
+		if ctx.Err() != nil || reached && !repeatable {
+			return nil, iggy.Errorf(iggy.OutcomeUnknown,
+				"The replica that serves this request did not answer. It may or may not have been applied.").Because(err)
+		}
+	}
+	return nil, nil
+}
+
+func (r *Ring) send(ctx context.Context, p *peer, method, uri string, header http.Header, body []byte) (*http.Response, bool, error) {
+	var reached atomic.Bool
+	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { reached.Store(true) }})
+	// The transport may still be writing when it returns, so it gets a copy. And it gets no means to
+	// rewind, or it would take an Idempotency-Key as leave to repeat the request by itself.
+	request, err := http.NewRequestWithContext(ctx, method, r.url(p, uri), io.NopCloser(bytes.NewReader(bytes.Clone(body))))
+	if err != nil {
+		return nil, false, errors.New("the request's target cannot be forwarded") // err would quote a token in the query
+	}
+	if request.ContentLength = int64(len(body)); len(body) == 0 {
+		request.Body = http.NoBody
+	}
+	request.Header = header.Clone()
+	proof := r.instance + " " + p.address + " " + strconv.FormatInt(time.Now().Unix(), 10)
+	request.Header.Set(Header, base64.RawURLEncoding.EncodeToString(r.cfg.Sealer.Seal(nil, purpose, []byte(proof))))
+	reply, err := p.roundTrip(request)
+	return reply, reached.Load(), err
+}
+
+func (r *Ring) url(p *peer, uri string) string {
+	if r.cfg.TLS != nil {
+		return "https://" + p.address + uri
+	}
+	return "http://" + p.address + uri
+}
+
+// Forwarded reports whether a replica sent the request, which must then be served here.
+func (r *Ring) Forwarded(request *http.Request) (bool, error) {
+	header := request.Header.Get(Header)
+	if header == "" {
+		return false, nil
+	}
+	sealed, _ := base64.RawURLEncoding.DecodeString(header) // what cannot be decoded does not open
+	proof, _ := r.cfg.Sealer.Open(purpose, sealed)
+	if parts := strings.Fields(string(proof)); len(parts) == 3 {
+		if sent, err := strconv.ParseInt(parts[2], 10, 64); err == nil && time.Since(time.Unix(sent, 0)).Abs() < proofLife {
+			for _, p := range r.all() {
+				if parts[0] == r.instance && p.address == parts[1] {
+					p.self.Store(true)
+				}
+			}
+			return true, nil
+		}
+	}
+	return false, iggy.Errorf(iggy.UnknownPeer, "The %s header is not from a replica with this --secret. Give all replicas the same secrets and clock.", Header)
+}

@@ -1,0 +1,115 @@
+package peers
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"time"
+)
+
+// A replica that is frozen still accepts connections, and a forwarded request may rightly wait for a minute.
+// So only a probe can tell in good time that it is down. It stays down until it answers one.
+const (
+	probeEvery   = time.Second
+	probeTimeout = 3 * time.Second
+)
+
+func (r *Ring) probeAll(ctx context.Context) {
+	for tick := time.Tick(probeEvery); ; {
+		select {
+		case <-tick:
+		case <-ctx.Done():
+			return
+		}
+		for _, p := range r.all() {
+			if !p.self.Load() && p.probing.CompareAndSwap(false, true) {
+				r.stopped.Go(func() { r.probe(ctx, p) })
+			}
+		}
+	}
+}
+
+func (r *Ring) probe(life context.Context, p *peer) {
+	defer p.probing.Store(false)
+	ctx, cancel := context.WithTimeout(life, probeTimeout)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, http.MethodHead, r.url(p, "/healthz"), nil)
+	if err != nil {
+		r.setDown(p, err)
+		return
+	}
+	reply, err := p.client.RoundTrip(request)
+	switch {
+	case err == nil:
+		_ = reply.Body.Close()
+		r.setUp(p)
+	case life.Err() == nil:
+		r.setDown(p, err)
+		// One that refuses connections may be finishing its requests as it stops, and those are left to it.
+		if timeout, ok := errors.AsType[net.Error](err); ok && timeout.Timeout() {
+			p.abandonRequests()
+		}
+	}
+}
+
+func (p *peer) isDown() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.down
+}
+
+func (r *Ring) setDown(p *peer, cause error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !p.down {
+		p.down = true
+		r.cfg.Logger.Warn("a peer is down", "peer", p.address, "error", cause)
+	}
+}
+
+func (r *Ring) setUp(p *peer) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.down {
+		p.down = false
+		r.cfg.Logger.Info("a peer is up", "peer", p.address)
+	}
+}
+
+func (p *peer) abandonRequests() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.giveUp()
+	p.responsive, p.giveUp = context.WithCancel(context.Background())
+}
+
+// roundTrip gives a request up, even in the middle of its reply, as soon as a probe of the replica times out.
+func (p *peer) roundTrip(request *http.Request) (*http.Response, error) {
+	ctx, cancel := context.WithCancel(request.Context())
+	p.mu.Lock()
+	stopWatching := context.AfterFunc(p.responsive, cancel)
+	p.mu.Unlock()
+	finish := func() {
+		stopWatching()
+		cancel()
+	}
+	reply, err := p.client.RoundTrip(request.WithContext(ctx))
+	if err != nil {
+		finish()
+		return nil, err
+	}
+	reply.Body = watchedBody{reply.Body, finish}
+	return reply, nil
+}
+
+type watchedBody struct {
+	io.ReadCloser
+	finish func()
+}
+
+func (b watchedBody) Close() error {
+	defer b.finish()
+	return b.ReadCloser.Close()
+}

@@ -1,0 +1,45 @@
+package translate
+
+import (
+	"encoding/csv"
+	"errors"
+	"io"
+	"strings"
+	"testing"
+	"testing/iotest"
+	"unicode/utf8"
+
+	"github.com/stretchr/testify/require"
+)
+
+// FuzzCSVRecords holds the splitter to the standard writer, however the bytes arrive.
+func FuzzCSVRecords(f *testing.F) {
+	f.Add("a\r\n\r\nb", `say "hi"`, uint8(0), true)
+	f.Add(";\"\n", " ,\"\r", uint8(1), false)
+	f.Add("\t|", "\n", uint8(2), false)
+	f.Fuzz(func(t *testing.T, a, b string, delimiter uint8, crlf bool) {
+		if text := a + " " + b; !utf8.ValidString(text) || strings.Contains(text, "\x00") || len(text) > 1000 {
+			t.Skip()
+		}
+		var file strings.Builder
+		var want []string
+		for _, fields := range [][]string{{"id", "one", "two"}, {"1", a, b}, {"2", b, a}} {
+			start, w := file.Len(), csv.NewWriter(&file)
+			w.Comma, w.UseCRLF = rune(csvDelimiters[int(delimiter)%len(csvDelimiters)]), crlf
+			require.NoError(t, w.WriteAll([][]string{fields}))
+			want = append(want, strings.TrimRight(file.String()[start:], "\r\n"))
+		}
+		lines, err := NewLines(iotest.OneByteReader(strings.NewReader(file.String())), "text/csv", UploadQuery{}, testLimits)
+		require.NoError(t, err)
+		var got []string
+		for {
+			m, _, err := lines.Next()
+			if errors.Is(err, io.EOF) {
+				break
+			}
+			require.NoError(t, err)
+			got = append(got, string(m.Payload))
+		}
+		require.Equal(t, want, got)
+	})
+}
