@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import quote
@@ -48,7 +49,7 @@ class Shop:
         sent = self.messages.send_messages(self.stream, "orders", SendRequest(messages=batch))
         return [result.id for result in sent.results]
 
-    def work(self, url: str = GATEWAY) -> tuple[list[str], str]:
+    def work(self, url: str = GATEWAY, script: Path = WORKER) -> tuple[list[str], str]:
         """Runs the worker until it exits or the group has no lag. Returns its output's lines and its log."""
         topics = f"/streams/{quote(self.stream, safe='')}/topics"
         with subprocess.Popen(
@@ -56,7 +57,7 @@ class Shop:
                 sys.executable,
                 "-I",
                 "-S",
-                WORKER,
+                script,
                 f"{topics}/orders/consumer-groups/billing",
                 f"{topics}/dead",
             ],
@@ -96,6 +97,25 @@ def test_a_poison_message_goes_to_the_dead_letter_topic(shop: Shop) -> None:
     assert log.count("offset 1 failed") == 3
     dead = shop.messages.read_topic(shop.stream, "dead", format="text").messages
     assert [(m.id, m.payload_text, m.headers) for m in dead] == [(ids[1], poison, {"source": "web"})]
+
+
+def test_jobs_that_outlast_their_lease_run_once_each(shop: Shop, tmp_path: Path) -> None:
+    text = WORKER.read_text()
+    for original, slow in {
+        "LEASE_SECONDS = 30.0": "LEASE_SECONDS = 1.5",
+        '    print("billed order"': '    time.sleep(2)\n    print("billed order"',
+    }.items():
+        assert original in text
+        text = text.replace(original, slow)
+    script = tmp_path / "worker.py"
+    script.write_text(text)
+    shop.send(*(json.dumps({"order": n}) for n in range(3)))
+
+    # A second worker would get any job whose lease ran out.
+    with ThreadPoolExecutor() as pool:
+        runs = list(pool.map(lambda _: shop.work(script=script), range(2)))
+    assert sorted(line for output, _ in runs for line in output) == [f"billed order {n}" for n in range(3)]
+    assert [log for _, log in runs] == ["", ""]
 
 
 def test_passing_failures_are_survived(shop: Shop) -> None:
