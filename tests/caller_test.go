@@ -37,6 +37,8 @@ type caller struct {
 	ctx    context.Context
 	// unchecked leaves the check out, for tests that make very many requests.
 	unchecked bool
+	// unsized sends bodies without Content-Length.
+	unsized bool
 }
 
 var rootPassword = cmp.Or(os.Getenv("IGGY_TEST_PASSWORD"), "iggy")
@@ -97,6 +99,11 @@ func (c caller) fast() caller {
 	return c
 }
 
+func (c caller) chunked() caller {
+	c.unsized = true
+	return c
+}
+
 func (c caller) get(path string) *reply { c.t.Helper(); return c.do(http.MethodGet, path, "") }
 func (c caller) del(path string) *reply { c.t.Helper(); return c.do(http.MethodDelete, path, "") }
 
@@ -146,6 +153,9 @@ func (c caller) open(method, path string, body io.Reader) (*http.Response, error
 		return nil, err
 	}
 	request.Header = c.header.Clone()
+	if c.unsized && request.ContentLength > 0 {
+		request.ContentLength = -1
+	}
 	return c.client.Do(request)
 }
 

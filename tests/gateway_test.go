@@ -80,7 +80,7 @@ func TestBadRequests(t *testing.T) {
 		w.post(messages, `{"messages":[{"payload_json":%s}]}`, strings.Repeat("[", 300)+strings.Repeat("]", 300)).problem(400, "malformed_json", "256")
 		w.post(messages, `{"messages":[%s{}]}`, strings.Repeat(`{"payload_json":1},`, 100)).problem(413, "too_many_messages", "100")
 
-		large := `{"messages":[{"payload_text":"` + strings.Repeat("x", 1<<20) + `"}]}`
+		large := `{"messages":[{"payload_text":"` + strings.Repeat("x", 1<<20+1) + `"}]}`
 		w.post(messages, "%s", large).problem(413, "body_too_large", "1048576")
 		w.with("Content-Encoding", "gzip").post(messages, "%s", zipped(t, large)).problem(413, "body_too_large")
 		w.with("Content-Encoding", "gzip").post(messages, "plain text").problem(400, "malformed_body", "gzip")
@@ -97,7 +97,7 @@ func TestBadFlagsAreNamed(t *testing.T) {
 	t.Parallel()
 	for flags, want := range map[string]string{
 		"--backend http://iggy:8090": "host:port", "--dialect 0.5": "0.10, 0.9, 0.8 or 0.0", "--peers a:1": "--secret",
-		"--max-body lots": "16MiB", "--max-members 0": "--max-members must be above zero", "--tls-cert a": "--tls-key",
+		"--trusted-proxy nginx": "CIDR", "--max-body lots": "16MiB", "--max-members 0": "--max-members must be above zero", "--tls-cert a": "--tls-key",
 		"--cors-origin https://a.example/": "no path", "--sandbox --backend a:1": "--sandbox replaces Iggy",
 	} {
 		_, err := parseFlags(strings.Fields(flags)...)

@@ -61,3 +61,17 @@ func TestRepeatWaitsForTheFirstAndSharesItsDoubt(t *testing.T) {
 		w.get(topic+"/messages").holds("concurrent", "in doubt", "refused")
 	})
 }
+
+func TestAKeyCoversTheHeadersThatARawSendStores(t *testing.T) {
+	everywhere(t, func(_ *testing.T, w *world) {
+		topic := w.topic(1)
+		raw := topic + "/messages/raw?keep_headers=x-kept"
+		first := w.with("Idempotency-Key", "k").with("Ce-Id", "1").with("Content-Type", "application/json").with("X-Kept", "a")
+		first.post(raw, "{}").is(201)
+		for name, value := range map[string]string{"Ce-Id": "2", "Content-Type": "text/plain", "X-Kept": "b"} {
+			first.with(name, value).post(raw, "{}").problem(422, "idempotency_key_reused")
+		}
+		first.with("X-Attempt", "2").with("Traceparent", "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01").post(raw, "{}").is(201)
+		w.get(topic).has("messages_count", "1")
+	})
+}

@@ -31,7 +31,7 @@ func (w *world) beginPost(c caller, path string, size int) *bufio.Reader {
 func TestSlowCallersAreCutOff(t *testing.T) {
 	on(t, anyModel, func(t *testing.T, w *world) {
 		topic := w.topic(1)
-		headers, body, upload := w.dial("GET / HTTP/1.1\r\nHost"), w.beginPost(w.caller, topic+"/messages/raw", 99), w.beginPost(w.caller, topic+"/messages/lines", 99)
+		headers, body, upload := w.dial("GET / HTTP/1.1\r\nHost"), w.beginPost(w.caller, topic+"/messages/raw", 99), w.beginPost(w.caller, topic+"/messages/lines", 1<<30)
 		for slow, want := range map[*bufio.Reader]string{headers: "", body: "body_timeout", upload: `"resume_from_line":2`} {
 			answer, err := io.ReadAll(slow)
 			require.NoError(t, err)
@@ -49,7 +49,8 @@ func TestFullMemoryRefusesOneUserAndServesTheRest(t *testing.T) {
 		group := w.group(topic)
 		w.send(topic, 0, "a")
 		delivery := w.post(group+"/receive", "").holds("a")
-		w.beginPost(w.caller, topic+"/messages/raw", 1<<20)
+		w.dial("POST %s/messages/raw HTTP/1.1\r\nHost: x\r\nAuthorization: %s\r\nContent-Length: %d\r\n\r\n%s",
+			topic, w.header.Get("Authorization"), 4<<20, strings.Repeat("x", 3<<20))
 		w.awaitMetric("iggy_gateway_memory_reserved_bytes", 3<<20)
 		medium := strings.Repeat("x", 100<<10)
 		w.post(topic+"/messages/raw", "%s", medium).problem(503, "overloaded")

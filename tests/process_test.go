@@ -147,7 +147,7 @@ func iggyBinary(t testing.TB, variable string) string {
 	return binary
 }
 
-// spawnIggy runs a real server, of 0.7 or later, on loopback with a data folder of its own.
+// spawnIggy runs a real server on loopback with a data folder of its own.
 func spawnIggy(t testing.TB, binary, address string, env []string, args ...string) *process {
 	t.Helper()
 	return startProcess(t, address, append([]string{

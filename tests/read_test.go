@@ -226,3 +226,22 @@ func (w *world) restart() {
 	require.NoError(w.t, w.sandbox.StartNode(0))
 	eventually(w.t, "the gateway is ready", func() bool { return w.get("/readyz").status == 200 })
 }
+
+func TestAUnixTimeMayHaveAnyUnit(t *testing.T) {
+	everywhere(t, func(_ *testing.T, w *world) {
+		topic := w.topic(1)
+		group := w.group(topic)
+		w.send(topic, 0, "a", "b")
+		stored := w.get(topic + "/messages").int("messages.0.timestamp")
+		for micros, lag := range map[int]int{stored - 2e6: 2, stored + 2e6: 0} {
+			seconds := float64(micros) / 1e6
+			for _, since := range []string{fmt.Sprint(micros / 1e6), fmt.Sprintf("%.3f", seconds), fmt.Sprint(micros / 1e3), fmt.Sprint(micros), fmt.Sprint(micros * 1e3)} {
+				w.get(topic+"/messages?since="+since).has("messages.#", "%d", lag)
+				if lag == 0 || w.dialect != "0.0" { // which cannot seek to the start
+					w.post(group+"/seek", `{"since":%s}`, since).is(200).has("0.lag", "%d", lag)
+				}
+			}
+		}
+		w.get(topic+"/messages?since=0").holds("a", "b")
+	})
+}

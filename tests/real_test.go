@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"net/http"
+	"os"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -22,10 +23,14 @@ const (
 	iggy09 = "IGGY_TEST_SERVER_09"
 	iggy08 = "IGGY_TEST_SERVER_08"
 	iggy07 = "IGGY_TEST_SERVER_07"
+	iggy00 = "IGGY_TEST_SERVER_00"
 )
 
 func realWorld(t *testing.T, variable string, env ...string) (*world, *process) {
 	t.Helper()
+	if variable == iggy00 { // which has no configuration built in
+		env = append(env, "IGGY_CONFIG_PATH="+os.Getenv("IGGY_TEST_CONFIG_00"))
+	}
 	server := spawnIggy(t, iggyBinary(t, variable), freeAddress(t), env)
 	g := startGateway(t, "--backend", server.address, "--replica-id", "a")
 	w := worldOf(g.caller, server.address)

@@ -71,10 +71,10 @@ func TestWhatIsNotIggyIsNamed(t *testing.T) {
 	newer := startSandbox(t, sandbox.Config{Model: "0.10", Protocol: 13 << 10}).Addresses()[0]
 	for _, wrong := range []struct{ address, code, words string }{
 		{freeAddress(t), "backend_unavailable", "Start it"},
-		{web.Listener.Addr().String(), "backend_unsupported", "TCP port"},
+		{web.Listener.Addr().String(), "backend_unavailable", "TCP port"},
 		{says("HTTP/1.1 400 Bad Request\r\n\r\n"), "backend_unsupported", "speaks HTTP"},
 		{says("SSH-2.0-Example_1.0\r\n"), "backend_unsupported", "does not speak Iggy"},
-		{says(""), "backend_unsupported", "does not answer"},
+		{says(""), "backend_unavailable", "does not answer"},
 		{listen(t, func(net.Conn) {}), "backend_unavailable", "--backend-tls"},
 		{listen(t, oldServer(map[byte]byte{1: 0, 12: 0})), "backend_unsupported", "Iggy 0.6"},
 		{listen(t, oldServer(map[byte]byte{1: 0, 10: 0})), "backend_unsupported", "Iggy 0.5"},

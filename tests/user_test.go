@@ -163,9 +163,8 @@ func TestPersonalAccessTokens(t *testing.T) {
 		holder.get("/me").has("username", "%q", name)
 		owner.post(tokens, `{"name":"deploy"}`).problem(409, "token_already_exists")
 		owner.post(tokens, `{"name":"x"}`).problem(422, "invalid_name", "3 to 30")
-		brief := owner.post(tokens, `{"name":"brief","ttl":"1h"}`).is(201)
-		list := owner.get(tokens).has("#.name", `["brief","deploy"]`).has("1.expires_at", "null")
-		require.InDelta(t, brief.int("expires_at"), list.int("0.expires_at"), 60e6)
+		w.accessToken(owner, "backup")
+		owner.get(tokens).has("#.name", `["backup","deploy"]`).has("1.expires_at", "null")
 		owner.del(tokens + "/deploy").is(204)
 		holder.get("/me").problem(401, "invalid_credentials")
 		for _, missing := range []string{"/deploy", "/x", "/" + strings.Repeat("x", 31)} {

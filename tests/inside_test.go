@@ -1,0 +1,160 @@
+package tests
+
+import (
+	"context"
+	"log/slog"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"iggy-gateway/internal/backend"
+	"iggy-gateway/internal/consume"
+	"iggy-gateway/internal/iggy"
+	"iggy-gateway/internal/produce"
+)
+
+// These tests wire the gateway's packages by hand, for faults that no request can cause: a panic, and another clock.
+
+// core is a gateway without its HTTP side, logged in as root.
+type core struct {
+	client   *backend.Client
+	consumer *consume.Service
+	topic    iggy.TopicRef
+	group    iggy.GroupRef
+}
+
+func (w *world) core(t *testing.T, group string, onCommand func(context.Context, backend.CommandEvent)) *core {
+	t.Helper()
+	logger := slog.New(slog.DiscardHandler)
+	b := backend.New(backend.Config{
+		Addresses: []string{w.backend}, Timeout: time.Minute, Recheck: time.Hour, PoolSize: 1, MaxConnections: 99, MaxCredentials: 9,
+		GatewayVersion: "test", Logger: logger, OnCommand: onCommand,
+	})
+	c := &core{consumer: consume.New(consume.Config{MemberIdle: time.Hour, MaxMembers: 9, Logger: logger})}
+	t.Cleanup(func() {
+		c.consumer.Close()
+		b.Close()
+	})
+	var err error
+	c.client, err = b.Authenticate(t.Context(), iggy.Credential{Username: "iggy", Secret: "iggy"}, "")
+	require.NoError(t, err)
+	names := strings.Split(group, "/") // "", streams, S, topics, T, consumer-groups, G
+	c.topic.Stream, _ = iggy.Name(names[2])
+	c.topic.Topic, _ = iggy.Name(names[4])
+	c.group.TopicRef = c.topic
+	c.group.Group, _ = iggy.Name(names[6])
+	return c
+}
+
+// textSink collects payloads.
+type textSink struct{ texts []string }
+
+func (*textSink) Room() int         { return 1 << 20 }
+func (*textSink) Reserve(int) error { return nil }
+func (*textSink) Idle()             {}
+
+func (s *textSink) Add(_ uint32, m *iggy.Message) bool {
+	s.texts = append(s.texts, string(m.Payload))
+	return true
+}
+
+func (c *core) find(t *testing.T) *consume.Group {
+	t.Helper()
+	g, err := c.consumer.FindGroup(t.Context(), c.client, c.group)
+	require.NoError(t, err)
+	return g
+}
+
+func (c *core) receive(t *testing.T, texts ...string) *consume.Receipt {
+	t.Helper()
+	into := &textSink{}
+	delivery, err := c.find(t).Receive(t.Context(), consume.Receive{Lease: time.Hour, Read: consume.Read{Count: len(texts), Into: into}})
+	require.NoError(t, err)
+	require.Equal(t, texts, into.texts)
+	return &delivery.Receipt
+}
+
+func (c *core) ack(t *testing.T, receipt *consume.Receipt) error {
+	t.Helper()
+	_, err := c.find(t).Ack(t.Context(), receipt, nil)
+	return err
+}
+
+// In a synctest bubble it is the year 2000, so the gateway in it is a replica whose clock is far behind.
+func TestNoAckDependsOnClocks(t *testing.T) {
+	on(t, []string{"0.9", "0.9.0"}, func(t *testing.T, w *world) {
+		topic := w.topic(1)
+		group := w.group(topic)
+		w.send(topic, 0, "a", "b", "c", "d")
+		var outstanding *consume.Receipt
+		t.Run("ahead", func(t *testing.T) {
+			c := w.core(t, group, nil)
+			require.NoError(t, c.ack(t, c.receive(t, "a", "b")))
+			outstanding = c.receive(t, "c", "d")
+		})
+		synctest.Test(t, func(t *testing.T) {
+			c := w.core(t, group, nil)
+			receipt := c.receive(t, "c")
+			assert.Equal(t, iggy.LeaseLost, iggy.CodeOf(c.ack(t, outstanding)), "an ack was taken after a redelivery")
+			require.NoError(t, c.ack(t, receipt))
+		})
+		w.get(group+"/offsets").has("0.stored_offset", "2")
+	})
+}
+
+func TestAPanicInSharedWorkFailsOnlyItsRequests(t *testing.T) {
+	on(t, anyModel, func(t *testing.T, w *world) {
+		topic := w.topic(1)
+		var faulty atomic.Pointer[string]
+		c := w.core(t, w.group(topic), func(_ context.Context, e backend.CommandEvent) {
+			if name := faulty.Load(); name != nil && *name == e.Name {
+				time.Sleep(10 * time.Millisecond) // so that others come to share the work
+				panic("a fault in the gateway")
+			}
+		})
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		producer := produce.New(produce.Hooks{})
+		send := func() error {
+			_, err := producer.Send(ctx, c.client, c.topic, produce.Batch{Messages: []iggy.Message{{Payload: []byte("x")}}, Targets: make([]iggy.Partitioning, 1)})
+			return err
+		}
+		lookUp := func() error {
+			_, err := c.client.Topic(ctx, c.topic)
+			return err
+		}
+		for command, work := range map[string]func() error{"send": send, "get_topic": lookUp} {
+			faulty.Store(&command)
+			var requests sync.WaitGroup
+			for range 20 {
+				requests.Go(func() { assert.ErrorContains(t, work(), "a fault in the gateway") })
+			}
+			requests.Wait()
+			faulty.Store(nil)
+			require.NoError(t, work())
+		}
+
+		wait := func() func() error {
+			result := later(func() error {
+				read := consume.Read{Count: 1, Wait: time.Minute, Into: &textSink{}}
+				_, err := c.consumer.ReadPartition(ctx, c.client, c.topic, 0, consume.Start{Kind: consume.Newest}, read)
+				return err
+			})
+			eventually(t, "the read waits", func() bool { return c.consumer.Usage().Waiters == 1 })
+			return result
+		}
+		waiting := wait()
+		faulty.Store(new("get_topic"))
+		require.ErrorContains(t, waiting(), "a fault in the gateway")
+		faulty.Store(nil)
+		waiting = wait()
+		require.NoError(t, send())
+		require.NoError(t, waiting())
+	})
+}
