@@ -108,6 +108,20 @@ func TestBadFlagsAreNamed(t *testing.T) {
 // TestReadmeTour runs the README's curl commands as they are written, against the installed binary in another folder.
 func TestReadmeTour(t *testing.T) {
 	t.Parallel()
+	gateway := takeTour(t, "--sandbox")
+	require.NoError(t, exec.Command(gateway.command[0], "health", "--listen", gateway.address).Run())
+	require.Zero(t, gateway.signal(syscall.SIGTERM))
+	require.Contains(t, string(gateway.log()), "in memory only")
+	require.Error(t, exec.Command(gateway.command[0], "health", "--listen", gateway.address).Run())
+}
+
+func TestRealReadmeTour(t *testing.T) {
+	server := spawnIggy(t, iggyBinary(t, iggy09), freeAddress(t), []string{"IGGY_ROOT_PASSWORD=iggy"})
+	takeTour(t, "--backend", server.awaitListening().address)
+}
+
+func takeTour(t *testing.T, flags ...string) *process {
+	t.Helper()
 	for _, tool := range []string{"curl", "sh"} {
 		if _, err := exec.LookPath(tool); err != nil {
 			t.Skipf("the tour needs %s", tool)
@@ -129,15 +143,12 @@ func TestReadmeTour(t *testing.T) {
 	require.Greater(t, len(expected), 8)
 
 	address := freeAddress(t)
-	gateway, _ := spawnGateway(t, address, "--sandbox")
+	gateway, c := spawnGateway(t, address, flags...)
+	eventually(t, "the gateway is ready", func() bool { return c.get("/readyz").status == 200 })
 	shell := exec.Command("sh", "-eu", "-c", strings.ReplaceAll(strings.Join(script, ""), "localhost:8080", address))
 	shell.Dir = t.TempDir()
 	output, err := shell.CombinedOutput()
 	require.NoError(t, err, "%s", output)
 	require.Regexp(t, "^"+strings.Join(expected, "\n")+"\n$", string(output))
-
-	require.NoError(t, exec.Command(gateway.command[0], "health", "--listen", address).Run())
-	require.Zero(t, gateway.signal(syscall.SIGTERM))
-	require.Contains(t, string(gateway.log()), "in memory only")
-	require.Error(t, exec.Command(gateway.command[0], "health", "--listen", address).Run())
+	return gateway
 }
