@@ -104,8 +104,7 @@ func (c *call) openEvents() {
 	header := c.Header()
 	header.Set("Content-Type", translate.EventsMediaType)
 	header.Set("Cache-Control", "no-store")
-	header.Set("X-Accel-Buffering", "no") // or nginx holds events back
-	c.ctx = c.Detach(c.ctx, c.api.Consumer.Draining())
+	header.Set("X-Accel-Buffering", "no")   // or nginx holds events back
 	_, _ = c.Write([]byte(translate.Retry)) // a failure shows at the next push
 }
 

@@ -3,7 +3,6 @@ package api
 import (
 	"net/http"
 	"slices"
-	"strings"
 
 	"iggy-gateway/translate"
 )
@@ -122,13 +121,4 @@ func (a *API) routes() []route {
 		{method: get, pattern: "/clients/{id}", handle: a.getClient},
 		{method: get, pattern: "/cluster", handle: a.getCluster},
 	}
-}
-
-// Brief reports whether a request is a send or a read that neither waits nor streams, and so need not notice that its caller has left.
-func Brief(r *http.Request) bool {
-	path, query := r.URL.Path, r.URL.RawQuery
-	if r.Method == post {
-		return strings.HasSuffix(strings.TrimSuffix(path, "/raw"), "/messages") && len(r.Header[idempotencyHeader]) == 0
-	}
-	return strings.HasSuffix(path, "/messages") && !strings.Contains(query, "wait") && !strings.Contains(query, "%")
 }

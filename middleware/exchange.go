@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"iggy-gateway/internal/iggy"
-	"iggy-gateway/internal/socket"
 	"iggy-gateway/translate"
 )
 
@@ -74,17 +73,9 @@ func (x *Exchange) Started() bool { return x.status != 0 }
 // Push writes and flushes part of a reply, and fails if the caller does not take it in time.
 func (x *Exchange) Push(p []byte) error {
 	control := http.NewResponseController(x.ResponseWriter)
-	// net/http writes the first 4 KiB apart from the rest, which would wake the caller twice.
-	conn, joinable := x.request.Context().Value(connKey{}).(*socket.Conn)
-	if joinable = joinable && len(p) > 4<<10; joinable {
-		conn.Join()
-	}
 	_, err := x.Write(p)
 	if err == nil {
 		err = control.Flush()
-	}
-	if joinable {
-		err = cmp.Or(err, conn.Flush())
 	}
 	if err == nil { // the next part may be long in coming, and gets a time of its own
 		x.timed = false

@@ -8,8 +8,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"iggy-gateway/internal/socket"
 )
 
 // LimitListener accepts at most limit connections at once. While it is full it closes those that have sent nothing,
@@ -51,7 +49,7 @@ func (l *limitListener) Accept() (net.Conn, error) {
 }
 
 func (l *limitListener) admit(tcp *net.TCPConn) *limitedConn {
-	conn := &limitedConn{Conn: socket.New(tcp), listener: l}
+	conn := &limitedConn{TCPConn: tcp, listener: l}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.silent[conn] = time.Now()
@@ -81,33 +79,25 @@ func (l *limitListener) Close() error {
 	return l.Listener.Close()
 }
 
-// The keys under which a request's context has its connection: as a *socket.Conn if there is no TLS on top, and always as a *limitedConn.
-type (
-	connKey struct{}
-	tcpKey  struct{}
-)
+type connKey struct{}
 
-// ConnContext is for http.Server. It lets an Exchange reach a connection of LimitListener.
+// ConnContext is for http.Server. It lets an Exchange reach a connection of LimitListener, beneath any TLS.
 func ConnContext(ctx context.Context, conn net.Conn) context.Context {
-	switch conn := conn.(type) {
-	case *limitedConn:
-		return context.WithValue(context.WithValue(ctx, tcpKey{}, conn), connKey{}, conn.Conn)
-	case *tls.Conn:
-		return context.WithValue(ctx, tcpKey{}, conn.NetConn())
-	default:
-		return ctx
+	if secure, ok := conn.(*tls.Conn); ok {
+		conn = secure.NetConn()
 	}
+	return context.WithValue(ctx, connKey{}, conn)
 }
 
 // limitedConn embeds the TCP connection so that net/http can still half-close it after a refusal.
 type limitedConn struct {
-	*socket.Conn
+	*net.TCPConn
 	listener       *limitListener
 	spoken, closed atomic.Bool
 }
 
 func (c *limitedConn) Read(p []byte) (int, error) {
-	n, err := c.Conn.Read(p)
+	n, err := c.TCPConn.Read(p)
 	if n > 0 && !c.spoken.Swap(true) {
 		c.listener.forget(c)
 	}
@@ -115,7 +105,7 @@ func (c *limitedConn) Read(p []byte) (int, error) {
 }
 
 func (c *limitedConn) Close() error {
-	err := c.Conn.Close()
+	err := c.TCPConn.Close()
 	if !c.closed.Swap(true) {
 		c.listener.forget(c)
 		<-c.listener.slots

@@ -60,7 +60,6 @@ func Observe(log *AccessLog, t *telemetry.Telemetry, writeTimeout time.Duration)
 				log.record(x, r, done, start, took)
 				x.timeWrites() // net/http writes the last of a reply after the handler
 				x.endResetting(abort)
-				x.end()
 				if abort {
 					panic(http.ErrAbortHandler)
 				}

@@ -5,7 +5,7 @@ package middleware
 // Over HTTP/1.0, which nginx speaks to its upstreams by default, such a reply ends when the connection closes. So until
 // the handler returns, closing resets the connection instead. The system does that too if the process is killed.
 func (x *Exchange) ResetUnlessFinished() {
-	conn, known := x.request.Context().Value(tcpKey{}).(*limitedConn)
+	conn, known := x.request.Context().Value(connKey{}).(*limitedConn)
 	if known && !x.request.ProtoAtLeast(1, 1) && conn.SetLinger(0) == nil {
 		x.resetting = conn
 	}

@@ -13,7 +13,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 
 	"github.com/getkin/kin-openapi/openapi3"
@@ -24,7 +23,6 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/tidwall/gjson"
 
-	"iggy-gateway/api"
 	"iggy-gateway/openapi"
 )
 
@@ -43,26 +41,8 @@ type caller struct {
 
 var rootPassword = cmp.Or(os.Getenv("IGGY_TEST_PASSWORD"), "iggy")
 
-// pools keeps most sends and reads on connections of their own, as a busy producer does, where the express lane serves them.
-type pools struct {
-	mixed, brief http.Transport
-	turn         atomic.Int64
-}
-
-func (p *pools) RoundTrip(r *http.Request) (*http.Response, error) {
-	if api.Brief(r) && p.turn.Add(1)%4 != 0 {
-		return p.brief.RoundTrip(r)
-	}
-	return p.mixed.RoundTrip(r)
-}
-
-func (p *pools) CloseIdleConnections() {
-	p.mixed.CloseIdleConnections()
-	p.brief.CloseIdleConnections()
-}
-
 func newCaller(t testing.TB, url string) caller {
-	transport := &pools{mixed: http.Transport{MaxIdleConnsPerHost: 256}, brief: http.Transport{MaxIdleConnsPerHost: 256}}
+	transport := &http.Transport{MaxIdleConnsPerHost: 256}
 	c := caller{t: t, url: url, header: http.Header{}, ctx: context.Background(), client: &http.Client{Transport: transport}}
 	t.Cleanup(c.client.CloseIdleConnections)
 	return c.as("iggy", rootPassword)

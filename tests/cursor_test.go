@@ -123,6 +123,16 @@ func TestEvents(t *testing.T) {
 	})
 }
 
+// A reader such as Python's iter_lines waits for a full buffer unless the reply comes in chunks.
+func TestEventsComeInChunks(t *testing.T) {
+	on(t, anyModel, func(t *testing.T, w *world) {
+		response, err := w.open(http.MethodGet, w.topic(1)+"/events", nil)
+		require.NoError(t, err)
+		defer response.Body.Close()
+		require.Equal(t, []string{"chunked"}, response.TransferEncoding)
+	})
+}
+
 func TestEventsOutlastAnOutage(t *testing.T) {
 	on(t, dialects, func(t *testing.T, w *world) {
 		topic := w.topic(1)

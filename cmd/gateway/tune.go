@@ -1,11 +1,8 @@
 package main
 
 import (
-	"net"
 	"os"
-	"runtime"
 	"runtime/debug"
-	"slices"
 
 	"iggy-gateway/cmd/gateway/app"
 )
@@ -23,13 +20,4 @@ func tune(cfg *app.Config) {
 		const rest = 96 << 20 // connections, stacks and tables
 		debug.SetMemoryLimit(int64(cfg.MaxMemory+cfg.IdempotencyMemory) + rest)
 	}
-	// On two cores that Iggy shares, a second thread spends more on waking and spinning than it does for a lone caller.
-	if os.Getenv("GOMAXPROCS") == "" && runtime.GOMAXPROCS(0) == 2 && !cfg.Sandbox && slices.ContainsFunc(cfg.Backend, onThisMachine) {
-		cfg.Around = newThreads(func(n int) { runtime.GOMAXPROCS(n) }).follow
-	}
-}
-
-func onThisMachine(address string) bool {
-	host, _, _ := net.SplitHostPort(address) // checked with the flags
-	return host == "localhost" || net.ParseIP(host).IsLoopback()
 }

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"iggy-gateway/internal/iggy"
-	"iggy-gateway/internal/socket"
 	"iggy-gateway/internal/wire"
 )
 
@@ -145,9 +144,7 @@ func (b *Backend) dial(address string) (net.Conn, error) {
 		dialer = &tls.Dialer{Config: b.cfg.TLS}
 	}
 	conn, err := dialer.DialContext(ctx, "tcp", address)
-	if tcp, plain := conn.(*net.TCPConn); plain {
-		return socket.New(tcp), nil
-	} else if err == nil {
+	if err == nil {
 		return conn, nil
 	}
 	if op, ok := errors.AsType[*net.OpError](err); b.cfg.TLS != nil && (!ok || op.Op != "dial") {

@@ -24,7 +24,6 @@ import (
 	"iggy-gateway/internal/backend"
 	"iggy-gateway/internal/buffer"
 	"iggy-gateway/internal/consume"
-	"iggy-gateway/internal/express"
 	"iggy-gateway/internal/iggy"
 	"iggy-gateway/internal/peers"
 	"iggy-gateway/internal/produce"
@@ -60,7 +59,6 @@ type Gateway struct {
 	logs    *logWriter
 	api     *api.API
 	server  *http.Server
-	lane    *express.Listener // nil with TLS
 	sandbox *sandbox.Server
 	// serving is held for reading by each request, and for good by Stop: closing a server does not wait for its handlers.
 	serving     sync.RWMutex
@@ -107,9 +105,6 @@ func Start(cfg *Config, logs io.Writer) (_ *Gateway, err error) {
 	}
 	handler := middleware.Observe(access, g.api.Telemetry, cfg.BodyTimeout)(middleware.CORS(cfg.CORSOrigin)(router))
 	handler = middleware.TrustProxies(cfg.trustedProxies())(handler)
-	if cfg.Around != nil {
-		handler = cfg.Around(handler)
-	}
 	g.server = &http.Server{
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			if !g.serving.TryRLock() {
@@ -131,9 +126,6 @@ func Start(cfg *Config, logs io.Writer) (_ *Gateway, err error) {
 	scheme, serve := "http", g.server.Serve
 	if serving != nil {
 		scheme, serve = "https", func(l net.Listener) error { return g.server.ServeTLS(l, "", "") }
-	} else {
-		g.lane = express.New(listener, express.Config{Server: g.server, Takes: api.Brief})
-		listener = g.lane
 	}
 	go func() {
 		if err := serve(listener); !errors.Is(err, http.ErrServerClosed) {
@@ -152,9 +144,6 @@ func (g *Gateway) closeIdle() {
 	})
 	g.server.SetKeepAlivesEnabled(false) // which closes the idle connections
 	g.server.SetKeepAlivesEnabled(true)
-	if g.lane != nil {
-		g.lane.CloseIdle()
-	}
 }
 
 // Logger returns the logger that the flags describe.
@@ -267,9 +256,6 @@ func (g *Gateway) Stop(ctx context.Context) {
 	defer cancel()
 	if err := g.server.Shutdown(finishing); err != nil {
 		g.logger.Warn("closing connections whose requests have not finished", "error", errors.Join(err, g.server.Close()))
-	}
-	if g.lane != nil {
-		g.lane.Shutdown(finishing)
 	}
 	g.serving.Lock()
 	if g.api.Peers != nil {

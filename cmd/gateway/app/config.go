@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"net/http"
 	"net/netip"
 	"net/url"
 	"slices"
@@ -64,9 +63,6 @@ type Config struct {
 	LogLevel    slog.Level `default:"info" group:"Telemetry" help:"debug, info, warn or error. Requests are logged at info."`
 	LogFormat   string     `default:"json" enum:"json,text"  group:"Telemetry" help:"json or text."`
 	Traceparent bool       `default:"true" group:"Telemetry" help:"Put a request's traceparent in the messages that it sends." negatable:""`
-
-	// Around, if set, wraps the handler of every request.
-	Around func(http.Handler) http.Handler `kong:"-"`
 }
 
 // Size is a number of bytes, written as 1048576, 1MiB or 1MB.
