@@ -6,6 +6,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -39,6 +40,9 @@ func onMortalServers(t *testing.T, test func(*testing.T, *mortal)) {
 		t.Run(variable, func(t *testing.T) {
 			w, server := realWorld(t, variable)
 			stop := func(crash bool) {
+				if variable == iggy00 { // which saves even streams and offsets only twice a second
+					time.Sleep(time.Second)
+				}
 				server.signal(map[bool]syscall.Signal{true: syscall.SIGKILL, false: syscall.SIGTERM}[crash])
 			}
 			test(t, &mortal{w, stop, server.start})

@@ -80,7 +80,7 @@ func (p *process) awaitListening() *process {
 
 // signal ends the process and returns its exit code.
 func (p *process) signal(signal syscall.Signal) int {
-	if p.running == nil {
+	if p.running == nil || p.running.Process == nil {
 		return 0
 	}
 	_ = p.running.Process.Signal(signal)

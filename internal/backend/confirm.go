@@ -1,6 +1,7 @@
 package backend
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -55,13 +56,13 @@ func (c *Client) asOwnUser(ctx context.Context, r *request, run func() error) er
 			return notWritten(err)
 		}
 	}
-	if err := run(); err != nil {
-		return err
+	err := run()
+	// What is missing may be the connection's own user.
+	if !write && (err == nil || kind == checkIdentity && iggy.CodeOf(err) == iggy.NotFound) {
+		err = cmp.Or(c.confirm(ctx, kind), err)
 	}
-	if !write {
-		if err := c.confirm(ctx, kind); err != nil {
-			return err
-		}
+	if err != nil {
+		return err
 	}
 	c.ownRights.Add(taken, struct{}{})
 	return nil
