@@ -88,7 +88,7 @@ func ReadAll(in io.Reader, limit int, reserve func(bytes int) error) (*buffer.Bu
 		switch {
 		case len(body.B) > limit:
 			return nil, ErrBodyTooLarge(limit)
-		case err == io.EOF: //nolint:errorlint // Readers return it bare.
+		case err == io.EOF:
 			return body, nil
 		case err != nil:
 			return nil, explainBody(err)

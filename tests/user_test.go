@@ -156,7 +156,7 @@ func TestLeastPrivilege(t *testing.T) {
 }
 
 func TestPersonalAccessTokens(t *testing.T) {
-	everywhere(t, func(t *testing.T, w *world) {
+	everywhere(t, func(_ *testing.T, w *world) {
 		owner, name := w.user(`{}`)
 		const tokens = "/personal-access-tokens"
 		holder := w.bearer(w.accessToken(owner, "deploy"))

@@ -138,7 +138,7 @@ func (s *lookups[K, V]) get(ctx context.Context, key K, read func(context.Contex
 
 	value, err := contain.Call(func() (V, error) { return read(ctx, key) })
 	if next := s.advance(key); next != nil {
-		go func() { //nolint:gosec // These reads belong to no one caller.
+		go func() { // these reads belong to no one caller
 			for ; next != nil; next = s.advance(key) {
 				next.land(contain.Call(func() (V, error) { return read(context.Background(), key) }))
 			}
