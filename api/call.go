@@ -54,7 +54,7 @@ func (a *API) serve(route route) http.HandlerFunc {
 		}
 		switch {
 		case err == nil:
-		case route.events && (c.Started() || iggy.Passing(err)):
+		case route.events && (c.Started() || iggy.Transient(err)):
 			c.endEvents(err)
 		case c.client != nil && c.body == nil:
 			c.unreserve()

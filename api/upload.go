@@ -39,7 +39,7 @@ func (a *API) uploadLines(c *call) error {
 	if err = u.run(); err == nil {
 		return reply(c, http.StatusCreated, translate.UploadResult{Count: u.count})
 	}
-	if u.count > 0 && iggy.Passing(err) && !iggy.InDoubt(err) {
+	if u.count > 0 && iggy.Transient(err) && !iggy.InDoubt(err) {
 		err = iggy.Errorf(iggy.PartiallyStored, "The upload stopped (%s). Repeat it with from_line=%d.", iggy.CodeOf(err), u.resume).Because(err)
 	}
 	problem := c.Problem(err)

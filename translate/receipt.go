@@ -1,7 +1,6 @@
 package translate
 
 import (
-	"iggy-gateway/internal/backend"
 	"iggy-gateway/internal/consume"
 	"iggy-gateway/internal/iggy"
 	"iggy-gateway/internal/seal"
@@ -48,7 +47,7 @@ func (s *Receipts) Decode(text string) (*consume.Receipt, error) {
 		Process: f.u64(), Issued: int64(f.u64()),
 		Group: consume.GroupKey{Topic: iggy.TopicKey{ID: f.u32(), CreatedAt: f.u64()}, ID: f.u32(), NameHash: f.u32()},
 		User:  f.u32(), Partition: f.u32(), Base: iggy.Progress{Next: f.u64()},
-		Last: backend.Mark{Offset: f.u64(), Timestamp: f.u64()}, Member: f.text(),
+		Last: iggy.Mark{Offset: f.u64(), Timestamp: f.u64()}, Member: f.text(),
 	}
 	if !f.whole() {
 		return nil, iggy.Errorf(iggy.InvalidReceipt,

@@ -6,7 +6,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"iggy-gateway/internal/backend"
 	"iggy-gateway/internal/consume"
 	"iggy-gateway/internal/iggy"
 	"iggy-gateway/internal/seal"
@@ -40,7 +39,7 @@ func TestWhatUsersStoredStillOpens(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, &consume.Receipt{
 		Process: 1, Issued: 2, Group: consume.GroupKey{Topic: topic, ID: 4, NameHash: 5}, User: 6, Member: "m", Partition: 7,
-		Base: iggy.Progress{Next: 8}, Last: backend.Mark{Offset: 9, Timestamp: 10},
+		Base: iggy.Progress{Next: 8}, Last: iggy.Mark{Offset: 9, Timestamp: 10},
 	}, receipt)
 
 	grant, err := OpenToken(tokenV1, receipts.Sealer, time.Now())

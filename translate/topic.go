@@ -1,7 +1,6 @@
 package translate
 
 import (
-	"iggy-gateway/internal/backend"
 	"iggy-gateway/internal/iggy"
 )
 
@@ -46,7 +45,7 @@ type Partition struct {
 func NewTopic(t *iggy.Topic) Topic {
 	topic := Topic{
 		ID: t.ID, CreatedAt: safe(t.CreatedAt), Name: t.Name, SizeBytes: safe(t.Size), MessagesCount: safe(t.Messages),
-		PartitionsCount: t.PartitionsCount, MessageExpiry: Duration(t.Expiry), Durable: backend.Durable(t), Options: backend.Options(t),
+		PartitionsCount: t.PartitionsCount, MessageExpiry: Duration(t.Expiry), Durable: t.Durable(), Options: t.Options(),
 	}
 	if t.Expiry == 0 {
 		topic.MessageExpiry = Never
@@ -82,8 +81,8 @@ type TopicSettings struct {
 }
 
 // Settings returns the write that the fields ask for.
-func (s *TopicSettings) Settings(name string) (backend.TopicSettings, error) {
-	settings := backend.TopicSettings{Name: name, Durable: s.Durable, Options: present(s.Options)}
+func (s *TopicSettings) Settings(name string) (iggy.TopicSettings, error) {
+	settings := iggy.TopicSettings{Name: name, Durable: s.Durable, Options: present(s.Options)}
 	if s.MessageExpiry != nil {
 		if settings.Expiry = uint64(*s.MessageExpiry); settings.Expiry == 0 {
 			return settings, iggy.Invalid(iggy.InvalidField, "message_expiry", `must be above zero; use "never" to keep messages`)

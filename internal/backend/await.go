@@ -5,8 +5,10 @@ import (
 	"sync"
 	"time"
 
+	"iggy-gateway/internal/backend/conn"
 	"iggy-gateway/internal/contain"
 	"iggy-gateway/internal/iggy"
+	"iggy-gateway/internal/wait"
 	"iggy-gateway/internal/wire"
 )
 
@@ -21,16 +23,16 @@ const (
 // that is when a message arrives. Elsewhere, and beyond the server's quota, it is after pause.
 func (c *Client) Await(ctx context.Context, ref iggy.TopicRef, seen *iggy.Topic, pause time.Duration) {
 	start := time.Now()
-	if v, err := c.version(ctx); err == nil && v >= wire.V010 && len(seen.Partitions) > 0 {
+	if srv, err := c.server(ctx); err == nil && srv.Has(conn.HoldsPolls) && len(seen.Partitions) > 0 {
 		polls := int32(len(seen.Partitions))
 		held := c.parked.Add(polls) <= maxParked && c.park(ctx, ref, seen)
 		c.parked.Add(-polls)
 		// An answer at once may be about a message that the topic's counters do not show yet.
-		if held && time.Since(start) > firstPause {
+		if held && time.Since(start) > wait.FirstPause {
 			return
 		}
 	}
-	_ = sleep(ctx, pause) // the caller watches ctx too
+	_ = wait.Sleep(ctx, pause) // the caller watches ctx too
 }
 
 // park holds a blocking poll at the end of each partition until one answers, and reports whether the server played along.
@@ -49,7 +51,7 @@ func (c *Client) park(ctx context.Context, ref iggy.TopicRef, seen *iggy.Topic) 
 				MinCount: 1, MaxBytes: 4096,
 			}
 			r := onPlace(cmd, cmd.Place)
-			r.wait = parkTime
+			r.Wait = parkTime
 			outcomes <- contain.Do(func() error { return c.do(ctx, r) })
 		})
 	}

@@ -1,5 +1,5 @@
-// Package backend talks to Iggy: connections, detection, pools per credential, retries and failover.
-// Every difference in behaviour between dialects lives here, so that nothing above asks which one it is.
+// Package backend has the typed operations on Iggy, with a pool for each credential, retries and failover.
+// Every difference in behaviour between dialects lives here or in conn, so that nothing above asks which one it is.
 package backend
 
 import (
@@ -12,8 +12,10 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
+	"iggy-gateway/internal/backend/conn"
 	"iggy-gateway/internal/contain"
 	"iggy-gateway/internal/iggy"
+	"iggy-gateway/internal/wait"
 	"iggy-gateway/internal/wire"
 )
 
@@ -49,131 +51,93 @@ type CommandEvent struct {
 	Err     error
 }
 
-// pingInterval is short enough for a 0.8 server with heartbeats on, which counts nothing but pings.
-const pingInterval = 4 * time.Second
-
 // Backend is the gateway's view of one server or cluster.
 type Backend struct {
 	cfg      Config
-	cluster  *cluster
+	dialer   *conn.Dialer
 	throttle *throttle
 	claims   claims
-	births   *lru.Cache[iggy.TopicRef, birth]
 
-	// detections counts how often a server was detected. None can restart and be used again without raising it.
-	detections   atomic.Uint64
+	routes       *lru.Cache[partitionRef, route]
+	sizeHints    *lru.Cache[partitionRef, sizeHint]
+	keyHistories *lru.Cache[iggy.TopicRef, keyHistory]
 	knownOffsets *lru.Cache[wire.Place, knownOffset]
 	knownStart   atomic.Pointer[serverStart]
-
-	// life ends at Close. Work that several callers share runs under it, not under any one caller's context.
-	life  context.Context
-	end   context.CancelFunc
-	tasks sync.WaitGroup
 
 	clientsMu sync.RWMutex
 	clients   map[iggy.Credential]*Client
 
-	linksMu sync.Mutex
-	links   map[*link]struct{}
-
 	// changes counts the writes after which a Layout has to be read again.
 	changes atomic.Uint64
-
-	checking    lock
-	sentinel    *link
-	loginHealth loginHealth
 }
 
 // New returns a Backend. It connects only when it is first used.
 func New(cfg Config) *Backend {
+	const rememberedPartitions, rememberedOffsets = 16384, 65536
 	b := &Backend{
 		cfg:          cfg,
-		cluster:      newCluster(cfg.Addresses),
-		births:       newCache[iggy.TopicRef, birth](16384),
 		throttle:     newThrottle(),
+		routes:       newCache[partitionRef, route](rememberedPartitions),
+		sizeHints:    newCache[partitionRef, sizeHint](rememberedPartitions),
+		keyHistories: newCache[iggy.TopicRef, keyHistory](rememberedPartitions),
+		knownOffsets: newCache[wire.Place, knownOffset](rememberedOffsets),
 		clients:      map[iggy.Credential]*Client{},
-		links:        map[*link]struct{}{},
-		knownOffsets: newCache[wire.Place, knownOffset](65536),
-		checking:     newLock(),
 	}
-	b.life, b.end = context.WithCancel(context.Background())
-	b.tasks.Go(b.maintain)
+	b.dialer = conn.NewDialer(conn.Config{
+		Addresses: cfg.Addresses, Dialect: cfg.Dialect, TLS: cfg.TLS, Timeout: cfg.Timeout, MaxConnections: cfg.MaxConnections,
+		GatewayVersion: cfg.GatewayVersion, Logger: cfg.Logger, Guard: guard, MakeRoom: b.dropIdlestClient,
+	})
+	b.dialer.Background(b.keepClientsChecked)
 	return b
 }
 
-// Close logs out of every connection and waits for the Backend's goroutines.
-func (b *Backend) Close() {
-	b.linksMu.Lock()
-	b.end()
-	b.linksMu.Unlock()
-	var leaving sync.WaitGroup
-	for _, l := range b.openLinks() {
-		leaving.Go(l.logOut)
+func newCache[K comparable, V any](size int) *lru.Cache[K, V] {
+	cache, err := lru.New[K, V](size)
+	if err != nil {
+		panic(err) // only for a size below 1
 	}
-	leaving.Wait()
-	b.tasks.Wait()
+	return cache
 }
+
+// Close logs out of every connection and waits for the Backend's goroutines.
+func (b *Backend) Close() { b.dialer.Close() }
+
+// Check pings the server, without a login, and returns its dialect.
+func (b *Backend) Check(ctx context.Context) (string, error) { return b.dialer.Check(ctx) }
+
+// Ready is Check, and also fails while the server takes no logins.
+func (b *Backend) Ready(ctx context.Context) error { return b.dialer.Ready(ctx) }
 
 // Usage is what the Backend holds at one moment.
 type Usage struct{ Connections, Credentials, InFlight int }
 
 // Usage returns the current usage.
 func (b *Backend) Usage() Usage {
-	links := b.openLinks()
-	usage := Usage{Connections: len(links), Credentials: len(b.allClients())}
-	for _, l := range links {
-		usage.InFlight += l.load()
-	}
-	return usage
+	connections, inFlight := b.dialer.Usage()
+	return Usage{Connections: connections, Credentials: len(b.allClients()), InFlight: inFlight}
 }
 
 // Lateness returns how far one node's answers may trail another's: zero for a single server.
 func (b *Backend) Lateness() time.Duration {
-	if b.cluster.size() > 1 {
+	if b.dialer.Cluster.Size() > 1 {
 		return 600 * time.Millisecond
 	}
 	return 0
 }
 
-func (b *Backend) openLinks() []*link {
-	b.linksMu.Lock()
-	defer b.linksMu.Unlock()
-	links := make([]*link, 0, len(b.links))
-	for l := range b.links {
-		links = append(links, l)
-	}
-	return links
-}
-
-// maintain keeps connections alive and credentials checked.
-func (b *Backend) maintain() {
-	pings, rounds := time.NewTicker(pingInterval), time.NewTicker(b.cfg.Recheck/10)
-	defer pings.Stop()
-	defer rounds.Stop()
-	for {
-		select {
-		case <-b.life.Done():
-			return
-		case <-rounds.C:
-			contain.Logged(b.cfg.Logger, b.tendClients)
-		case <-pings.C:
-			for _, l := range b.openLinks() {
-				if l.established.Load() {
-					b.background(func() { _ = l.ping(b.life) }) // a failed ping closes the link
-				}
-			}
-		}
+func (b *Backend) keepClientsChecked() {
+	for wait.Sleep(b.dialer.Life, b.cfg.Recheck/10) == nil {
+		contain.Logged(b.cfg.Logger, b.tendClients)
 	}
 }
 
-// background runs work that outlives the caller that started it. Close waits for it.
-func (b *Backend) background(work func()) {
-	contained := func() { contain.Logged(b.cfg.Logger, work) }
-	b.linksMu.Lock()
-	defer b.linksMu.Unlock()
-	if b.life.Err() == nil {
-		b.tasks.Go(contained)
-	} else {
-		go contained() // it can open no connection now, so it ends at once
+// dropIdlestClient frees the connections of the credential that has been idle longest, if any is idle.
+func (b *Backend) dropIdlestClient() bool {
+	b.clientsMu.Lock()
+	idle := b.takeIdlestClient()
+	b.clientsMu.Unlock()
+	if idle != nil {
+		idle.disconnect()
 	}
+	return idle != nil
 }

@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"iggy-gateway/internal/iggy"
+	"iggy-gateway/internal/wait"
 )
 
 // claims keeps commands that must not overlap apart, one topic at a time, so that no topic's callers wait for another's.
@@ -65,7 +66,7 @@ func (t *claims) acquire(ctx context.Context, p purpose, topic topicIdentity, ex
 		case <-released:
 		case <-ctx.Done():
 			c.release()
-			return nil, abandoned(ctx)
+			return nil, wait.Abandoned(ctx)
 		}
 	}
 	return c, nil

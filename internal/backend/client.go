@@ -9,9 +9,10 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
+	"iggy-gateway/internal/backend/conn"
 	"iggy-gateway/internal/contain"
 	"iggy-gateway/internal/iggy"
-	"iggy-gateway/internal/wire"
+	"iggy-gateway/internal/wait"
 )
 
 // A Client acts for one credential. Its connections never change user.
@@ -31,12 +32,12 @@ type Client struct {
 	revoke    context.CancelCauseFunc
 
 	mu       sync.Mutex
-	pools    map[*node]*pool
-	checking *flight[struct{}]
+	pools    map[*conn.Node]*pool
+	checking *wait.Flight[struct{}]
 	dropped  bool
 
-	topics  lookups[iggy.TopicRef, *iggy.Topic]
-	groups  lookups[iggy.GroupRef, *iggy.Group]
+	topics  wait.Lookups[iggy.TopicRef, *iggy.Topic]
+	groups  wait.Lookups[iggy.GroupRef, *iggy.Group]
 	layouts *lru.Cache[iggy.TopicRef, *Layout]
 	// parked counts blocking polls.
 	parked atomic.Int32
@@ -44,14 +45,14 @@ type Client struct {
 
 // pool is one credential's links to one node.
 type pool struct {
-	links   []*link
-	opening *flight[*link]
+	links   []*conn.Link
+	opening *wait.Flight[*conn.Link]
 }
 
 func (b *Backend) newClient(credential iggy.Credential) *Client {
 	const rememberedLayouts, rememberedRights = 1024, 8192
 	c := &Client{
-		backend: b, credential: credential, pools: map[*node]*pool{},
+		backend: b, credential: credential, pools: map[*conn.Node]*pool{},
 		layouts:   newCache[iggy.TopicRef, *Layout](rememberedLayouts),
 		ownRights: newCache[action, struct{}](rememberedRights),
 	}
@@ -109,8 +110,8 @@ func (b *Backend) client(ctx context.Context, credential iggy.Credential, addres
 	c := b.newClient(credential)
 	b.clients[credential] = c
 	first := c.check(false)
-	b.background(func() {
-		_, err := first.wait(context.Background())
+	b.dialer.Background(func() {
+		_, err := first.Wait(context.Background())
 		admission.finish(err)
 	})
 	return c.Hold(), nil
@@ -155,50 +156,47 @@ func (c *Client) Release() {
 // UserID returns the id of the credential's user.
 func (c *Client) UserID() uint32 { return c.trust.Load().user.ID }
 
-// UserKey tells the credential's user from a later one with the same id.
-type UserKey struct {
-	ID   uint32
-	Name string
-}
-
 // User returns the key of the credential's user.
-func (c *Client) User() UserKey {
+func (c *Client) User() iggy.UserKey {
 	user := &c.trust.Load().user
-	return UserKey{user.ID, user.Name}
+	return iggy.UserKey{ID: user.ID, Name: user.Name}
 }
 
 // Revoked returns a context that ends, with the reason as its cause, when the credential stops working.
 func (c *Client) Revoked() context.Context { return c.revoked }
 
+// ServerRun returns a number that changes whenever the server may have restarted.
+func (c *Client) ServerRun() uint64 { return c.backend.dialer.Detections() }
+
 // Lateness is Backend.Lateness.
 func (c *Client) Lateness() time.Duration { return c.backend.Lateness() }
 
 // link returns a connection to n. It opens another when all are busy, but waits for it only if there is none.
-func (c *Client) link(ctx context.Context, n *node, _ *request) (*link, error) {
+func (c *Client) link(ctx context.Context, n *conn.Node, _ *request) (*conn.Link, error) {
 	c.mu.Lock()
 	p := c.pool(n)
-	var best *link
+	var best *conn.Link
 	for _, l := range p.links {
-		if l.roomy() {
+		if l.Roomy() {
 			c.mu.Unlock()
 			return l, nil
 		}
-		if best == nil || l.load() < best.load() {
+		if best == nil || l.Load() < best.Load() {
 			best = l
 		}
 	}
 	if p.opening == nil && len(p.links) < c.backend.cfg.PoolSize {
-		opening := newFlight[*link]()
+		opening := wait.NewFlight[*conn.Link]()
 		p.opening = opening
-		c.backend.background(func() {
-			l, err := contain.Call(func() (*link, error) { return c.login(n, randomClientID()) })
+		c.backend.dialer.Background(func() {
+			l, err := contain.Call(func() (*conn.Link, error) { return c.login(n, conn.RandomClientID()) })
 			c.mu.Lock()
 			p.opening = nil
 			c.mu.Unlock()
 			if err == nil {
 				c.adopt(l)
 			}
-			opening.land(l, err)
+			opening.Land(l, err)
 		})
 	}
 	opening := p.opening
@@ -206,28 +204,28 @@ func (c *Client) link(ctx context.Context, n *node, _ *request) (*link, error) {
 	if best != nil {
 		return best, nil
 	}
-	return opening.wait(ctx)
+	return opening.Wait(ctx)
 }
 
 // pool returns the pool for n, without its dead links. The caller holds c.mu.
-func (c *Client) pool(n *node) *pool {
+func (c *Client) pool(n *conn.Node) *pool {
 	p := c.pools[n]
 	if p == nil {
 		p = &pool{}
 		c.pools[n] = p
 	}
-	p.links = slices.DeleteFunc(p.links, func(l *link) bool { return !l.alive() })
+	p.links = slices.DeleteFunc(p.links, func(l *conn.Link) bool { return !l.Alive() })
 	return p
 }
 
 // adopt puts a new link in its pool, or logs it out if there is no place for it.
-func (c *Client) adopt(l *link) {
+func (c *Client) adopt(l *conn.Link) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if p := c.pool(l.node); !c.dropped && len(p.links) < c.backend.cfg.PoolSize {
+	if p := c.pool(l.Node); !c.dropped && len(p.links) < c.backend.cfg.PoolSize {
 		p.links = append(p.links, l)
 	} else {
-		c.backend.background(l.logOut)
+		c.backend.dialer.Background(l.LogOut)
 	}
 }
 
@@ -238,36 +236,19 @@ func (c *Client) disconnect() {
 	c.dropped = true
 	for _, p := range c.pools {
 		for _, l := range p.links {
-			c.backend.background(l.logOut)
+			c.backend.dialer.Background(l.LogOut)
 		}
 		p.links = nil
 	}
 }
 
 // anyLink returns a connection to the leader, or else to whichever node takes one.
-func (c *Client) anyLink(ctx context.Context) (*link, error) {
-	return onSomeNode(c.backend.cluster, func(n *node) (*link, error) { return c.link(ctx, n, nil) })
-}
-
-func onSomeNode(nodes *cluster, open func(*node) (*link, error)) (*link, error) {
-	leader := nodes.currentLeader()
-	l, err := open(leader)
-	for n, tried := leader, 1; unreachable(err) && tried < nodes.size(); tried++ {
-		n = nodes.after(n)
-		if l, err = open(n); err == nil && nodes.currentLeader() == leader {
-			nodes.setLeader(n)
-		}
-	}
-	return l, err
-}
-
-func unreachable(err error) bool {
-	code := iggy.CodeOf(err)
-	return code == iggy.BackendUnavailable || code == iggy.BackendUnsupported
+func (c *Client) anyLink(ctx context.Context) (*conn.Link, error) {
+	return c.backend.dialer.Cluster.OnSomeNode(func(n *conn.Node) (*conn.Link, error) { return c.link(ctx, n, nil) })
 }
 
 // server returns what is known of the server, for building a command that suits it.
-func (c *Client) server(ctx context.Context) (*server, error) {
+func (c *Client) server(ctx context.Context) (*conn.Server, error) {
 	if err := c.verify(ctx); err != nil {
 		return nil, err
 	}
@@ -275,13 +256,5 @@ func (c *Client) server(ctx context.Context) (*server, error) {
 	if err != nil {
 		return nil, err
 	}
-	return l.server, nil
-}
-
-func (c *Client) version(ctx context.Context) (wire.Version, error) {
-	srv, err := c.server(ctx)
-	if err != nil {
-		return 0, err
-	}
-	return srv.version, nil
+	return l.Server, nil
 }

@@ -32,13 +32,13 @@ const (
 )
 
 func checkFor(r *request) checkKind {
-	switch r.cmd.(type) {
+	switch r.Cmd.(type) {
 	case *wire.CreateToken, *wire.DeleteToken, *wire.CreateUser, *wire.UpdateUser, *wire.DeleteUser, *wire.SetPermissions, *wire.ChangePassword:
 		return checkLogin // or a revoked credential could give itself another
 	case *wire.GetUser, *wire.GetTokens:
 		return checkIdentity // they work for everybody, and answer for whoever has the id
 	}
-	if r.cmd.Spec().Class() == wire.MetadataWrite && r.member == nil {
+	if r.Cmd.Spec().Class() == wire.MetadataWrite && r.member == nil {
 		return checkIdentity
 	}
 	return checkFirstUse
@@ -46,11 +46,11 @@ func checkFor(r *request) checkKind {
 
 // asOwnUser runs a request with the check that it needs: before a write, and after a read, whose result can be withheld.
 func (c *Client) asOwnUser(ctx context.Context, r *request, run func() error) error {
-	kind, taken := checkFor(r), action{r.cmd.Spec(), r.about.TopicRef}
+	kind, taken := checkFor(r), action{r.Cmd.Spec(), r.about.TopicRef}
 	if kind == checkFirstUse && c.ownRights.Contains(taken) {
 		return run()
 	}
-	write := r.cmd.Spec().Class() != wire.Read
+	write := r.Cmd.Spec().Class() != wire.Read
 	if write {
 		if err := c.confirm(ctx, kind); err != nil {
 			return notWritten(err)
@@ -86,7 +86,7 @@ func (c *Client) confirm(ctx context.Context, kind checkKind) error {
 		if !checkedAt.Before(asked) {
 			return nil
 		}
-		if _, err := c.check(kind == checkLogin).wait(ctx); err != nil {
+		if _, err := c.check(kind == checkLogin).Wait(ctx); err != nil {
 			return err
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"iggy-gateway/internal/backend/conn"
 	"iggy-gateway/internal/iggy"
 	"iggy-gateway/internal/wire"
 )
@@ -21,7 +22,7 @@ import (
 
 // knownOffset is what the gateway knows of one stored offset.
 type knownOffset struct {
-	// While Backend.detections stays at this, the server has not restarted, and stored stands for meant.
+	// While Dialer.Detections stays at this, the server has not restarted, and stored stands for meant.
 	detections    uint64
 	stored, meant iggy.Progress
 	// saved is what the server may have on disk. It covered no message with a timestamp above newest.
@@ -38,10 +39,10 @@ func (c *Client) storeCheckpoint(ctx context.Context, place wire.Place, p *iggy.
 	if err != nil {
 		return err
 	}
-	if !srv.reissuesOffsets() {
+	if !srv.Has(conn.ReissuesOffsets) {
 		return store()
 	}
-	detections := c.backend.detections.Load()
+	detections := c.backend.dialer.Detections()
 	if offset, stored := to.Stored(); stored && to.Newest == 0 {
 		mark, _, err := c.Peek(ctx, place.Topic, p, offset)
 		if err != nil {
@@ -70,9 +71,9 @@ func (c *Client) progressAfterCrashes(ctx context.Context, place wire.Place, p *
 	if stored.Next == 0 {
 		return stored, nil
 	}
-	detections := c.backend.detections.Load()
+	detections := c.backend.dialer.Detections()
 	srv, err := c.server(ctx)
-	if err != nil || !srv.reissuesOffsets() {
+	if err != nil || !srv.Has(conn.ReissuesOffsets) {
 		return stored, err
 	}
 	known, remembered := c.backend.knownOffsets.Get(place)
@@ -84,7 +85,7 @@ func (c *Client) progressAfterCrashes(ctx context.Context, place wire.Place, p *
 	switch {
 	case remembered && !sameRun && stored.Next <= known.saved.Next:
 		known.meant, err = c.progressThrough(ctx, place, stored, known.newest)
-	case stored.Next > p.End() && !srv.cutsStoredOffsets():
+	case stored.Next > p.End() && !srv.Has(conn.CutsStoredOffsets):
 		if beyond, err := c.beyondEnd(ctx, place, stored); !beyond {
 			return stored, err
 		}
@@ -137,7 +138,7 @@ func (c *Client) judgeFirstOffset(ctx context.Context, place wire.Place) (knownO
 		return known, err
 	}
 	neverRestarted := startedBy != 0 && startedBy <= p.CreatedAt
-	if !neverRestarted && !Durable(topic) {
+	if !neverRestarted && !topic.Durable() {
 		return known, nil
 	}
 	first, _, err := c.Peek(ctx, place.Topic, p, 0)
@@ -150,7 +151,7 @@ type serverStart struct{ detections, timestamp uint64 }
 
 // serverStartedBy returns that time, or 0 if neither this user nor an earlier one was allowed to ask.
 func (c *Client) serverStartedBy(ctx context.Context) (uint64, error) {
-	detections := c.backend.detections.Load()
+	detections := c.backend.dialer.Detections()
 	if known := c.backend.knownStart.Load(); known != nil && known.detections == detections {
 		return known.timestamp, nil
 	}

@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"iggy-gateway/internal/backend/conn"
 	"iggy-gateway/internal/contain"
 	"iggy-gateway/internal/iggy"
 )
@@ -16,7 +17,7 @@ import (
 
 // WithTrueEnds returns a topic whose partitions end where their primaries have them. It leaves its argument as it is.
 func (c *Client) WithTrueEnds(ctx context.Context, ref iggy.TopicRef, topic *iggy.Topic) (*iggy.Topic, error) {
-	if c.backend.cluster.size() == 1 {
+	if c.backend.dialer.Cluster.Size() == 1 {
 		return topic, nil
 	}
 	current := *topic
@@ -75,8 +76,8 @@ func (c *Client) WithTrueEnd(ctx context.Context, ref iggy.TopicRef, p *iggy.Par
 }
 
 func (c *Client) countersMayTrail(ctx context.Context, where partitionRef) (bool, error) {
-	nodes := c.backend.cluster
-	if nodes.size() == 1 {
+	nodes := c.backend.dialer.Cluster
+	if nodes.Size() == 1 {
 		return false, nil
 	}
 	srv, err := c.server(ctx)
@@ -84,6 +85,6 @@ func (c *Client) countersMayTrail(ctx context.Context, where partitionRef) (bool
 		return false, err
 	}
 	// Where primaries are not named, polls go to the node that last took a write, and else to the one that has the counters.
-	lastWrite, _ := nodes.routes.Peek(where)
-	return srv.namesPrimaries() || lastWrite.node != nil && lastWrite.node != nodes.currentLeader(), nil
+	lastWrite, _ := c.backend.routes.Peek(where)
+	return srv.Has(conn.NamesPrimaries) || lastWrite.node != nil && lastWrite.node != nodes.Leader(), nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"iggy-gateway/internal/backend/conn"
 	"iggy-gateway/internal/iggy"
 	"iggy-gateway/internal/wire"
 )
@@ -13,8 +14,8 @@ import (
 // clients wrote it makes the server's decision itself.
 
 // padGrants returns permissions with an empty grant for topic 0, which 0.0 does not have, in each bare grant.
-func padGrants(v wire.Version, p *iggy.Permissions) *iggy.Permissions {
-	if v != wire.V00 || p == nil {
+func padGrants(srv *conn.Server, p *iggy.Permissions) *iggy.Permissions {
+	if !srv.Has(conn.PanicsOnBareGrants) || p == nil {
 		return p
 	}
 	padded := &iggy.Permissions{Global: p.Global, Streams: slices.Clone(p.Streams)}
@@ -27,9 +28,9 @@ func padGrants(v wire.Version, p *iggy.Permissions) *iggy.Permissions {
 }
 
 // tidyGrants undoes padGrants and puts grants in id order.
-func tidyGrants(v wire.Version, p *iggy.Permissions) {
+func tidyGrants(srv *conn.Server, p *iggy.Permissions) {
 	tidyGrantOrder(p)
-	if v != wire.V00 || p == nil {
+	if !srv.Has(conn.PanicsOnBareGrants) || p == nil {
 		return
 	}
 	for i := range p.Streams {
@@ -48,10 +49,10 @@ func tidyGrantOrder(p *iggy.Permissions) {
 	}
 }
 
-func (c *Client) guardBareGrants(ctx context.Context, l *link, r *request) error {
+func (c *Client) guardBareGrants(ctx context.Context, l *conn.Link, r *request) error {
 	p := c.trust.Load().user.Permissions
 	var manage bool
-	switch rightFor(wire.V00, r.cmd) {
+	switch rightFor(l.Server, r.Cmd) {
 	case "manage_topic", "manage_topics":
 		manage = true
 	case "read_topic", "read_topics":
@@ -73,9 +74,9 @@ func (c *Client) guardBareGrants(ctx context.Context, l *link, r *request) error
 	id, known := r.about.Stream.Number()
 	if !known {
 		stream := &wire.GetStream{Stream: r.about.Stream}
-		status, err := l.exchange(ctx, &request{cmd: stream})
+		status, err := l.Ask(ctx, stream)
 		if err != nil {
-			return errNotSent
+			return conn.ErrNotSent
 		} else if status == iggy.StatusStreamNameNotFound {
 			return errNoStream(r.about.Stream)
 		}
@@ -84,7 +85,7 @@ func (c *Client) guardBareGrants(ctx context.Context, l *link, r *request) error
 	if known && !slices.Contains(fatal, id) {
 		return nil
 	}
-	refused := errForbidden(wire.V00, r.cmd)
+	refused := errForbidden(l.Server, r.Cmd)
 	if !known {
 		refused.Detail += " If it has the right, name the stream by its number."
 	}

@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"slices"
 
+	"iggy-gateway/internal/backend/conn"
 	"iggy-gateway/internal/iggy"
 	"iggy-gateway/internal/wire"
 )
@@ -25,7 +26,7 @@ func (c *Client) Groups(ctx context.Context, ref iggy.TopicRef) ([]iggy.Group, e
 // Group returns a consumer group with its members, as it was at some moment after the call began.
 // Concurrent callers share the result, so it must not be changed.
 func (c *Client) Group(ctx context.Context, ref iggy.GroupRef) (*iggy.Group, error) {
-	return c.groups.get(ctx, ref, c.readGroup)
+	return c.groups.Get(ctx, ref, c.readGroup)
 }
 
 func (c *Client) readGroup(ctx context.Context, ref iggy.GroupRef) (*iggy.Group, error) {
@@ -48,12 +49,12 @@ func (c *Client) readGroup(ctx context.Context, ref iggy.GroupRef) (*iggy.Group,
 
 // CreateGroup creates a consumer group. Only 0.0 can honour an id; 0 leaves the choice to the gateway.
 func (c *Client) CreateGroup(ctx context.Context, ref iggy.TopicRef, name string, id uint32) (*iggy.Group, error) {
-	v, err := c.version(ctx)
+	srv, err := c.server(ctx)
 	if err = cmp.Or(err, c.checkTopicName(ctx, ref)); err != nil {
 		return nil, err
 	}
 	cmd := &wire.CreateGroup{Topic: ref, ID: id, Name: name}
-	if v > wire.V00 {
+	if !srv.Has(conn.CallerPicksIDs) {
 		return &cmd.Reply, c.do(ctx, onTopic(cmd, ref))
 	}
 	// A group with the id of a deleted one would inherit its offsets, and nothing lists those ids.
@@ -73,7 +74,7 @@ func (c *Client) DeleteGroup(ctx context.Context, ref iggy.GroupRef) error {
 
 // GroupProgress reads a group's stored offset without joining. It reports false on a server that tells only the partition's owner.
 func (c *Client) GroupProgress(ctx context.Context, ref iggy.GroupRef, p *iggy.Partition) (iggy.Progress, bool, error) {
-	if v, err := c.version(ctx); err != nil || v == wire.V00 {
+	if srv, err := c.server(ctx); err != nil || srv.Has(conn.RotatesGroupPolls) {
 		return iggy.Progress{}, false, err
 	}
 	place := groupPlace(ref, p.ID)

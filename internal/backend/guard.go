@@ -9,6 +9,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"iggy-gateway/internal/backend/conn"
 	"iggy-gateway/internal/iggy"
 	"iggy-gateway/internal/wire"
 )
@@ -27,26 +28,25 @@ const (
 
 // guard refuses a command that would crash, hang, corrupt or desynchronise this server, or make it close
 // the connection. The codec has its own guards for what cannot be laid out, such as an empty name.
-func guard(srv *server, cmd wire.Command) error {
-	v := srv.version
-	if !cmd.Spec().In(v) {
-		return errNotSupported(v, "has no command to "+strings.ReplaceAll(cmd.Spec().Name, "_", " "))
+func guard(srv *conn.Server, cmd wire.Command) error {
+	if !cmd.Spec().In(srv.Version) {
+		return errNotSupported(srv, "has no command to "+strings.ReplaceAll(cmd.Spec().Name, "_", " "))
 	}
 	switch m := cmd.(type) {
 	case *wire.Login:
-		if checkUsername(v, m.Username) != nil || checkPassword("password", m.Password) != nil {
-			return errBadCredentials() // no user can have them
+		if checkUsername(srv, m.Username) != nil || checkPassword("password", m.Password) != nil {
+			return conn.ErrBadCredentials() // no user can have them
 		}
 	case *wire.LoginWithToken:
 		// 0.8 panics on an unknown token with a multi-byte character at a certain place.
-		if !srv.tokens || len(m.Token) < minToken || len(m.Token) > maxToken || strings.ContainsFunc(m.Token, notASCII) {
-			return errBadCredentials()
+		if !srv.Tokens || len(m.Token) < minToken || len(m.Token) > maxToken || strings.ContainsFunc(m.Token, notASCII) {
+			return conn.ErrBadCredentials()
 		}
 	case *wire.CreateUser:
-		return cmp.Or(checkUsername(v, m.Name), checkPassword("password", m.Password), checkStatus(m.Status))
+		return cmp.Or(checkUsername(srv, m.Name), checkPassword("password", m.Password), checkStatus(m.Status))
 	case *wire.UpdateUser:
 		if m.Name != "" {
-			return checkUsername(v, m.Name)
+			return checkUsername(srv, m.Name)
 		}
 	case *wire.ChangePassword:
 		if checkPassword("", m.Current) != nil {
@@ -56,31 +56,31 @@ func guard(srv *server, cmd wire.Command) error {
 	case *wire.GetTokens:
 		return checkTokens(srv)
 	case *wire.CreateToken:
-		if m.Lifetime != iggy.Unlimited && !srv.survivesTokenExpiry() {
+		if m.Lifetime != iggy.Unlimited && srv.Has(conn.PanicsOnTokenExpiry) {
 			return iggy.Errorf(iggy.NotSupported, "This pre-release of Iggy 0.9 stops taking logins when it cleans up an expired token. "+
 				"Create the token without ttl and expires_at and delete it in time, or mint a scoped token with POST /tokens.")
 		}
-		return cmp.Or(checkTokens(srv), checkLength(iggy.InvalidName, "name", m.Name, minTokenName, maxTokenName), checkNewName(v, m.Name))
+		return cmp.Or(checkTokens(srv), checkLength(iggy.InvalidName, "name", m.Name, minTokenName, maxTokenName), checkNewName(srv, m.Name))
 	case *wire.DeleteToken:
-		if checkTokens(srv) == nil && (len(m.Name) < minTokenName || len(m.Name) > maxTokenName || checkNewName(v, m.Name) != nil) && !v.Numbered() {
+		if checkTokens(srv) == nil && (len(m.Name) < minTokenName || len(m.Name) > maxTokenName || checkNewName(srv, m.Name) != nil) && srv.Has(conn.ClosesOnBadArguments) {
 			return errNoToken(m.Name)
 		}
 		return checkTokens(srv)
 	case *wire.GetClient:
-		if m.ID == 0 && !v.Numbered() {
+		if m.ID == 0 && srv.Has(conn.ClosesOnBadArguments) {
 			return errNoClient(0)
 		}
 	case *wire.CreateStream:
-		return cmp.Or(checkNewName(v, m.Name), checkNewID(v, m.ID))
+		return cmp.Or(checkNewName(srv, m.Name), checkNewID(srv, m.ID))
 	case *wire.UpdateStream:
-		return checkNewName(v, m.Name)
+		return checkNewName(srv, m.Name)
 	case *wire.CreateTopic:
-		return cmp.Or(checkNewName(v, m.Name), checkNewID(v, m.ID), checkPartitionCount(m.Partitions, 0), checkExpiry00(v, m.Settings.Expiry))
+		return cmp.Or(checkNewName(srv, m.Name), checkNewID(srv, m.ID), checkPartitionCount(m.Partitions, 0), checkExpiry(srv, m.Settings.Expiry))
 	case *wire.UpdateTopic:
-		if (v == wire.V07 || v == wire.V08) && (m.Settings.MaxSize == 0 || m.Settings.Expiry == 0) {
+		if srv.Has(conn.StoresZeroLimits) && (m.Settings.MaxSize == 0 || m.Settings.Expiry == 0) {
 			return errGuard("an update stores 0 as it is, and retention then deletes everything")
 		}
-		return cmp.Or(checkNewName(v, m.Name), checkExpiry00(v, m.Settings.Expiry))
+		return cmp.Or(checkNewName(srv, m.Name), checkExpiry(srv, m.Settings.Expiry))
 	case *wire.AddPartitions:
 		return checkPartitionCount(m.Count, 1)
 	case *wire.DropPartitions:
@@ -90,9 +90,9 @@ func guard(srv *server, cmd wire.Command) error {
 	case *wire.Flush:
 		return checkPartition(m.Topic, m.Partition)
 	case *wire.CreateGroup:
-		return cmp.Or(checkNewName(v, m.Name), checkNewID(v, m.ID))
+		return cmp.Or(checkNewName(srv, m.Name), checkNewID(srv, m.ID))
 	case *wire.Send:
-		return guardSend(v, m)
+		return guardSend(srv, m)
 	case *wire.Poll:
 		return guardPoll(m)
 	case *wire.BlockingPoll:
@@ -117,14 +117,14 @@ func guardPoll(m *wire.Poll) error {
 	return checkPartition(m.Place.Topic, m.Place.Partition)
 }
 
-func guardSend(v wire.Version, m *wire.Send) error {
-	if m.Partitioning.Kind == iggy.ByKey && (v == wire.V07 || v == wire.V08) {
+func guardSend(srv *conn.Server, m *wire.Send) error {
+	if m.Partitioning.Kind == iggy.ByKey && srv.Has(conn.PanicsOnKeys) {
 		return errGuard("a key divides by zero on a 0.8 topic with no partitions")
 	}
-	if m.Partitioning.Kind != iggy.ByPartition && v >= wire.V010 {
+	if m.Partitioning.Kind != iggy.ByPartition && srv.Has(conn.NamesPrimaries) {
 		return errGuard("0.10 needs the partition's context")
 	}
-	limits := limitsOf(v)
+	limits := limitsOf(srv)
 	var batch Batching
 	for i := range m.Messages {
 		if err := limits.checkMessage(&m.Messages[i], i); err != nil {
@@ -159,13 +159,13 @@ func checkPassword(field, password string) error {
 	return checkLength(iggy.InvalidField, field, password, minPassword, maxPassword)
 }
 
-func checkUsername(v wire.Version, name string) error {
+func checkUsername(srv *conn.Server, name string) error {
 	// A 0.8 login reads such a name as a user id: a token of the user "000" logs in as root.
 	_, err := strconv.ParseUint(strings.TrimPrefix(name, "+"), 10, 32)
-	if err == nil && (v == wire.V07 || v == wire.V08) {
+	if err == nil && srv.Has(conn.ReadsUsernamesAsIDs) {
 		return iggy.Invalid(iggy.InvalidName, "username", "cannot be a number, which this server would take for a user id")
 	}
-	return cmp.Or(checkLength(iggy.InvalidName, "username", name, minUsername, maxUsername), checkNewName(v, name))
+	return cmp.Or(checkLength(iggy.InvalidName, "username", name, minUsername, maxUsername), checkNewName(srv, name))
 }
 
 func checkStatus(status iggy.UserStatus) error {
@@ -175,16 +175,16 @@ func checkStatus(status iggy.UserStatus) error {
 	return nil
 }
 
-func checkTokens(srv *server) error {
-	if !srv.tokens {
-		return errNotSupported(srv.version, "has personal access tokens only from 0.0.40 on")
+func checkTokens(srv *conn.Server) error {
+	if !srv.Tokens {
+		return errNotSupported(srv, "has personal access tokens only from 0.0.40 on")
 	}
 	return nil
 }
 
 // checkNewName refuses what 0.0 would close the connection on, or store under another spelling.
-func checkNewName(v wire.Version, name string) error {
-	if err := iggy.CheckName(name); err != nil || v > wire.V00 {
+func checkNewName(srv *conn.Server, name string) error {
+	if err := iggy.CheckName(name); err != nil || !srv.Has(conn.RestrictsNames) {
 		return err
 	}
 	for _, r := range name {
@@ -196,16 +196,16 @@ func checkNewName(v wire.Version, name string) error {
 	return nil
 }
 
-func checkNewID(v wire.Version, id uint32) error {
-	if v == wire.V00 && id == 0 {
+func checkNewID(srv *conn.Server, id uint32) error {
+	if srv.Has(conn.CallerPicksIDs) && id == 0 {
 		return errGuard("0.0 needs an id above 0")
 	}
 	return nil
 }
 
-func checkExpiry00(v wire.Version, expiry uint64) error {
-	if v == wire.V00 && expiry != 0 && expiry != iggy.Unlimited {
-		return errNotSupported(v, `cannot expire messages safely: it deletes segments that are in use. Leave message_expiry at "never"`)
+func checkExpiry(srv *conn.Server, expiry uint64) error {
+	if srv.Has(conn.ExpiresLiveSegments) && expiry != 0 && expiry != iggy.Unlimited {
+		return errNotSupported(srv, `cannot expire messages safely: it deletes segments that are in use. Leave message_expiry at "never"`)
 	}
 	return nil
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"iggy-gateway/internal/backend/conn"
 	"iggy-gateway/internal/iggy"
 	"iggy-gateway/internal/wire"
 )
@@ -30,7 +31,7 @@ func TestGuardStopsWhatNoRouteSends(t *testing.T) {
 		"a command that the server lacks":              {wire.V00, &wire.PurgeTopic{}},
 		"a name that is not UTF-8":                     {wire.V09, &wire.CreateGroup{Name: "\xff"}},
 	} {
-		require.Error(t, guard(&server{version: c.version}, c.cmd), name)
+		require.Error(t, guard(&conn.Server{Version: c.version}, c.cmd), name)
 	}
-	require.NoError(t, guard(&server{version: wire.V08}, &wire.Send{Partitioning: iggy.Partitioning{Kind: iggy.ByPartition}, Messages: one}))
+	require.NoError(t, guard(&conn.Server{Version: wire.V08}, &wire.Send{Partitioning: iggy.Partitioning{Kind: iggy.ByPartition}, Messages: one}))
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"iggy-gateway/internal/backend/conn"
 	"iggy-gateway/internal/iggy"
 	"iggy-gateway/internal/wire"
 )
@@ -20,7 +21,7 @@ type Layout struct {
 
 	// createdAt is the topic's creation time as the server gives it now, or 0 likewise.
 	createdAt uint64
-	server    *server
+	server    *conn.Server
 	readAt    time.Time
 	changes   uint64
 }
@@ -49,21 +50,20 @@ func (c *Client) Layout(ctx context.Context, ref iggy.TopicRef) (*Layout, error)
 	if err != nil {
 		return nil, err
 	}
-	v := srv.version
-	l := &Layout{Limits: limitsOf(v), Known: true, First: v.FirstPartition(), server: srv, readAt: time.Now(), changes: c.backend.changes.Load()}
+	l := &Layout{Limits: limitsOf(srv), Known: true, First: srv.Version.FirstPartition(), server: srv, readAt: time.Now(), changes: c.backend.changes.Load()}
 	topic, err := c.Topic(ctx, ref)
 	switch {
 	case err == nil:
 		l.Count, l.Topic = topic.PartitionsCount, c.backend.lastingKey(srv, ref.Stream, topic)
 		l.createdAt = topic.CreatedAt
 	case iggy.CodeOf(err) != iggy.Forbidden:
-	case v >= wire.V010:
+	case srv.Has(conn.NamesPrimaries):
 		var found wire.Route
 		if found, err = c.route(ctx, partitionRef{topic: ref}); iggy.CodeOf(err) == iggy.PartitionNotFound {
 			err = nil
 		}
 		l.Count = found.Partitions
-	case v == wire.V07 || v == wire.V08:
+	case srv.Has(conn.PanicsOnKeys):
 		l.Count, err = c.countByFlushing(ctx, ref)
 	default:
 		l.Known, err = false, nil
@@ -76,24 +76,24 @@ func (c *Client) Layout(ctx context.Context, ref iggy.TopicRef) (*Layout, error)
 	return l, nil
 }
 
-// birth is a topic's key when the gateway first saw it, and when it last did.
-type birth struct {
+// keyHistory is a topic's key when the gateway first saw it, and when it last did.
+type keyHistory struct {
 	first, last iggy.TopicKey
-	server      *server
+	server      *conn.Server
 }
 
 // lastingKey hides that 0.7 and 0.8 move a topic's creation time when they restart, which is just when sends are repeated.
-func (b *Backend) lastingKey(srv *server, stream iggy.Identifier, topic *iggy.Topic) iggy.TopicKey {
+func (b *Backend) lastingKey(srv *conn.Server, stream iggy.Identifier, topic *iggy.Topic) iggy.TopicKey {
 	key := topic.Key()
-	if srv.version != wire.V07 && srv.version != wire.V08 {
+	if !srv.Has(conn.MovesCreationTimes) {
 		return key
 	}
 	ref := iggy.TopicRef{Stream: stream, Topic: iggy.Number(topic.ID)}
-	known, _ := b.births.Get(ref)
+	known, _ := b.keyHistories.Get(ref)
 	if known.last != key && (known.server == srv || !key.Continues(known.last, known.last.CreatedAt+uint64(time.Second.Microseconds()))) {
 		known.first = key
 	}
-	b.births.Add(ref, birth{known.first, key, srv})
+	b.keyHistories.Add(ref, keyHistory{known.first, key, srv})
 	return known.first
 }
 

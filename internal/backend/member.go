@@ -6,7 +6,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"iggy-gateway/internal/backend/conn"
 	"iggy-gateway/internal/iggy"
+	"iggy-gateway/internal/wait"
 	"iggy-gateway/internal/wire"
 )
 
@@ -19,18 +21,19 @@ type Member struct {
 	group  iggy.Identifier
 	seat   Seat
 
-	connecting lock
-	home       *link
+	connecting wait.Lock
+	home       *conn.Link
 	// away has links to other nodes of a cluster that act for the same member.
-	away map[*node]*link
+	away map[*conn.Node]*conn.Link
 	gone bool
 
+	assignments wait.Lookups[iggy.TopicRef, Assignment]
 	// awaited is the newest generation of the group whose partitions the member has waited for.
 	awaited atomic.Uint64
 	// turn is held through that wait, and through the sequences that find and use a membership before 0.9.
-	turn lock
+	turn wait.Lock
 	// joined is the link that the server knows as member id. Before 0.9 a membership ends with its link.
-	joined *link
+	joined *conn.Link
 	id     uint32
 }
 
@@ -38,7 +41,7 @@ type Member struct {
 func (c *Client) NewMember(seat Seat) *Member {
 	return &Member{
 		client: c.Hold(), group: iggy.Number(seat.Group), seat: seat,
-		connecting: newLock(), away: map[*node]*link{}, turn: newLock(),
+		connecting: wait.NewLock(), away: map[*conn.Node]*conn.Link{}, turn: wait.NewLock(),
 	}
 }
 
@@ -56,73 +59,97 @@ func (m *Member) do(ctx context.Context, r *request) error {
 
 func errNotOwner() *iggy.Error { return &iggy.Error{Code: iggy.LeaseLost, Detail: lostPartition} }
 
-// Assigned joins if need be, and returns the partitions that the member may read now, in order.
-func (m *Member) Assigned(ctx context.Context, topic iggy.TopicRef) ([]uint32, error) {
+// An Assignment is the partitions that a member may read now, in order. Callers share it, and must not change it.
+type Assignment struct {
+	Partitions []uint32
+	Term       Term
+}
+
+// A Term lasts while the server stays up and the group's partitions stay with their owners, who alone can move their
+// offsets. The zero Term, of a server that does not tell, is the same as no other.
+type Term struct {
+	member                *Member
+	generation, serverRun uint64
+}
+
+// Same reports whether two Terms are known to be one.
+func (t Term) Same(other Term) bool { return t.member != nil && t == other }
+
+// RanSince reports whether a Term was this member's, and the server has not restarted since.
+func (m *Member) RanSince(t Term) bool { return t.member == m && t.serverRun == m.client.ServerRun() }
+
+// Assigned joins if need be, and returns the member's Assignment at some moment after the call began.
+func (m *Member) Assigned(ctx context.Context, topic iggy.TopicRef) (Assignment, error) {
+	return m.assignments.Get(ctx, topic, m.readAssignment)
+}
+
+func (m *Member) readAssignment(ctx context.Context, topic iggy.TopicRef) (Assignment, error) {
 	srv, err := m.client.server(ctx)
 	if err != nil {
-		return nil, err
+		return Assignment{}, err
 	}
-	if !srv.version.Numbered() {
-		if err := m.turn.acquire(ctx); err != nil {
-			return nil, err
+	if !srv.Has(conn.TellsAssignments) {
+		if err := m.turn.Acquire(ctx); err != nil {
+			return Assignment{}, err
 		}
-		defer m.turn.release()
-		return m.assignedByListing(ctx, topic)
+		defer m.turn.Release()
+		partitions, err := m.assignedByListing(ctx, topic)
+		return Assignment{Partitions: partitions}, err
 	}
 	assigned, err := m.sync(ctx, topic)
 	if err == nil && !assigned.joined {
 		assigned, err = m.join(ctx, topic)
 	}
-	if err == nil && srv.assignsGradually() && assigned.generation != m.awaited.Load() {
+	if err == nil && srv.Has(conn.AssignsGradually) && assigned.generation != m.awaited.Load() {
 		assigned, err = m.awaitShare(ctx, topic)
 	}
-	return assigned.partitions, notWritten(err)
+	return Assignment{assigned.partitions, Term{m, assigned.generation, m.client.ServerRun()}}, notWritten(err)
 }
 
-// assignment is what a numbered server says of a member.
-type assignment struct {
+// syncReply is what a numbered server says of a member.
+type syncReply struct {
 	joined bool
 	// generation rises whenever the group's partitions are dealt anew.
 	generation uint64
 	partitions []uint32
 }
 
-func (m *Member) sync(ctx context.Context, topic iggy.TopicRef) (assignment, error) {
+func (m *Member) sync(ctx context.Context, topic iggy.TopicRef) (syncReply, error) {
 	cmd := &wire.SyncGroup{Group: m.ref(topic)}
 	err := m.do(ctx, onGroup(cmd, cmd.Group))
 	if iggy.CodeOf(err) == iggy.NotFound {
-		return assignment{}, nil
+		return syncReply{}, nil
 	}
 	slices.Sort(cmd.Reply)
-	return assignment{true, cmd.Generation, cmd.Reply}, err
+	return syncReply{true, cmd.Generation, cmd.Reply}, err
 }
 
-func (m *Member) join(ctx context.Context, topic iggy.TopicRef) (assignment, error) {
+func (m *Member) join(ctx context.Context, topic iggy.TopicRef) (syncReply, error) {
 	ref := m.ref(topic)
 	if err := m.do(ctx, onGroup(&wire.JoinGroup{Group: ref}, ref)); err != nil {
-		return assignment{}, err
+		return syncReply{}, err
 	}
 	return m.sync(ctx, topic) // a follower may not have seen the join yet, and then lists nothing
 }
 
 // awaitShare waits, after a rebalance, until the member has its share of the partitions or they have stopped coming:
 // another member may hold on to some until it has finished a batch.
-func (m *Member) awaitShare(ctx context.Context, topic iggy.TopicRef) (assignment, error) {
+func (m *Member) awaitShare(ctx context.Context, topic iggy.TopicRef) (syncReply, error) {
 	const longestStep = time.Second
-	if err := m.turn.acquire(ctx); err != nil {
-		return assignment{}, err
+	if err := m.turn.Acquire(ctx); err != nil {
+		return syncReply{}, err
 	}
-	defer m.turn.release()
+	defer m.turn.Release()
 	group, err := m.client.Group(ctx, m.ref(topic))
 	if err != nil {
-		return assignment{}, err
+		return syncReply{}, err
 	}
 	share := int(group.PartitionsCount / max(group.MembersCount, 1))
 	had, lastGain := 0, time.Now()
-	for pause := firstPause; ; pause = nextPause(pause) {
+	for pause := wait.FirstPause; ; pause = wait.NextPause(pause) {
 		assigned, err := m.sync(ctx, topic)
 		if err != nil {
-			return assignment{}, err
+			return syncReply{}, err
 		}
 		if len(assigned.partitions) > had {
 			had, lastGain = len(assigned.partitions), time.Now()
@@ -132,8 +159,8 @@ func (m *Member) awaitShare(ctx context.Context, topic iggy.TopicRef) (assignmen
 			m.awaited.Store(assigned.generation)
 			return assigned, nil
 		}
-		if err := sleep(ctx, pause); err != nil {
-			return assignment{}, err
+		if err := wait.Sleep(ctx, pause); err != nil {
+			return syncReply{}, err
 		}
 	}
 }
@@ -141,12 +168,26 @@ func (m *Member) awaitShare(ctx context.Context, topic iggy.TopicRef) (assignmen
 // Poll is Client.Poll for a partition that the member owns. Where the server hands partitions over
 // gently, it then waits for a commit of these messages before it moves this one.
 func (m *Member) Poll(ctx context.Context, f Fetch) (*Batch, error) {
-	if v, err := m.client.version(ctx); err != nil {
+	if srv, err := m.client.server(ctx); err != nil {
 		return nil, err
-	} else if v == wire.V00 { // a group poll picks its own partition there
+	} else if srv.Has(conn.RotatesGroupPolls) { // a group poll picks its own partition there
 		return m.client.Poll(ctx, f)
 	}
-	b, err := m.client.poll(ctx, f, groupPlace(m.ref(f.Topic), f.Partition.ID), m)
+	return m.poll(ctx, f, f.start())
+}
+
+// PollIfNext is Poll if f.From is where the group's stored offset goes on, and otherwise returns no message.
+// It saves asking for that offset first. It is for a caller that has learnt the offset in the present Term.
+func (m *Member) PollIfNext(ctx context.Context, f Fetch) (*Batch, error) {
+	b, err := m.poll(ctx, f, iggy.Start{Kind: iggy.AtNext})
+	if err == nil && len(b.Messages) > 0 && b.Messages[0].Offset != f.From {
+		b.Messages = nil
+	}
+	return b, err
+}
+
+func (m *Member) poll(ctx context.Context, f Fetch, start iggy.Start) (*Batch, error) {
+	b, err := m.client.poll(ctx, f, query{place: groupPlace(m.ref(f.Topic), f.Partition.ID), member: m, start: start})
 	if err == nil && b.cmd.Reply.Partition == wire.NotOwned {
 		b.Free()
 		return nil, errNotOwner()
@@ -160,10 +201,10 @@ func (m *Member) Progress(ctx context.Context, topic iggy.TopicRef, p *iggy.Part
 	if readable || err != nil {
 		return progress, err
 	}
-	if err := m.turn.acquire(ctx); err != nil {
+	if err := m.turn.Acquire(ctx); err != nil {
 		return progress, err
 	}
-	defer m.turn.release()
+	defer m.turn.Release()
 	stored, err := m.progressByRotation(context.WithoutCancel(ctx), topic, p)
 	if err != nil {
 		return iggy.Progress{}, err
@@ -173,29 +214,29 @@ func (m *Member) Progress(ctx context.Context, topic iggy.TopicRef, p *iggy.Part
 
 // Commit stores the group's offset in a partition that the member owns, or forgets it if the checkpoint has none.
 func (m *Member) Commit(ctx context.Context, topic iggy.TopicRef, p *iggy.Partition, to Checkpoint) error {
-	v, err := m.client.version(ctx)
+	srv, err := m.client.server(ctx)
 	if err != nil {
 		return err
 	}
 	place := groupPlace(m.ref(topic), p.ID)
 	return m.client.storeCheckpoint(ctx, place, p, to, func() error {
-		if v > wire.V00 {
+		if !srv.Has(conn.RotatesGroupPolls) {
 			err := m.client.writeOffset(ctx, place, m, p, to.Progress)
 			return m.noteLoss(ctx, recode(err, errNotOwner()))
 		}
-		if err := m.turn.acquire(ctx); err != nil {
+		if err := m.turn.Acquire(ctx); err != nil {
 			return err
 		}
-		defer m.turn.release()
+		defer m.turn.Release()
 		return m.commitByRotation(context.WithoutCancel(ctx), topic, p, to.Progress)
 	})
 }
 
 // noteLoss makes the member join again if err shows that the server no longer knows it.
 func (m *Member) noteLoss(ctx context.Context, err error) error {
-	if status := iggy.StatusOf(err); (status == iggy.StatusNotMember || loggedOut(status)) && m.turn.acquire(ctx) == nil {
+	if status := iggy.StatusOf(err); (status == iggy.StatusNotMember || loggedOut(status)) && m.turn.Acquire(ctx) == nil {
 		m.joined = nil
-		m.turn.release()
+		m.turn.Release()
 	}
 	return err
 }
@@ -203,33 +244,33 @@ func (m *Member) noteLoss(ctx context.Context, err error) error {
 // Leave ends the membership and closes the connections. The Member is useless afterwards.
 func (m *Member) Leave(ctx context.Context, topic iggy.TopicRef) {
 	defer m.client.Release()
-	_ = m.connecting.acquire(context.Background()) // its holders have deadlines
+	_ = m.connecting.Acquire(context.Background()) // its holders have deadlines
 	home, away := m.home, m.away
 	m.home, m.away, m.gone = nil, nil, true
-	m.connecting.release()
+	m.connecting.Release()
 
 	for _, l := range away {
-		l.logOut()
+		l.LogOut()
 	}
 	if home == nil {
 		return
 	}
-	switch v := home.server.version; {
-	case !v.Numbered():
+	switch {
+	case !home.Server.Has(conn.NumbersRequests):
 		// Closing leaves too, but only once the server has noticed.
-		_, _ = home.exchange(ctx, &request{cmd: &wire.LeaveGroup{Group: m.ref(topic)}})
-	case home.alive():
-		home.borrowed = false
+		_, _ = home.Ask(ctx, &wire.LeaveGroup{Group: m.ref(topic)})
+	case home.Alive():
+		home.Borrowed = false
 	default: // the server may have kept the member, and only its own client id can end it
-		resumed, err := onSomeNode(m.client.backend.cluster, func(n *node) (*link, error) {
-			if v >= wire.V010 {
-				return m.client.backend.bind(ctx, n, home.session)
+		resumed, err := m.client.backend.dialer.Cluster.OnSomeNode(func(n *conn.Node) (*conn.Link, error) {
+			if home.Server.Has(conn.BindsSessions) {
+				return m.client.backend.dialer.Bind(ctx, n, home.Session)
 			}
-			return m.client.login(n, home.session.client)
+			return m.client.login(n, home.Session.Client)
 		})
 		if err == nil {
-			home, resumed.borrowed = resumed, false
+			home, resumed.Borrowed = resumed, false
 		}
 	}
-	home.logOut()
+	home.LogOut()
 }

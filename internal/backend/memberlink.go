@@ -4,102 +4,103 @@ import (
 	"context"
 	"errors"
 
+	"iggy-gateway/internal/backend/conn"
 	"iggy-gateway/internal/wire"
 )
 
 // This file finds the connection on which a node takes a command as a member's.
 
 // link returns a connection on which n takes r as this member's.
-func (m *Member) link(ctx context.Context, n *node, r *request) (*link, error) {
-	if err := m.connecting.acquire(ctx); err != nil {
+func (m *Member) link(ctx context.Context, n *conn.Node, r *request) (*conn.Link, error) {
+	if err := m.connecting.Acquire(ctx); err != nil {
 		return nil, err
 	}
-	defer m.connecting.release()
+	defer m.connecting.Release()
 	if m.gone {
 		return nil, errNotOwner()
 	}
-	class, backend := r.cmd.Spec().Class(), m.client.backend
+	class, backend := r.Cmd.Spec().Class(), m.client.backend
 	// Only on 0.9 does a member come back under the same client id, and so have to keep within its session's numbers.
-	if m.home.alive() && m.home.server.keepsDeadMembers() && m.home.session.nearlySpent() {
-		return m.moveHome(m.home.node)
+	if m.home.Alive() && m.home.Server.Has(conn.KeepsDeadMembers) && m.home.Session.NearlySpent() {
+		return m.moveHome(m.home.Node)
 	}
-	if m.home.alive() && (m.home.node == n || class == wire.Read && (m.home.server.version < wire.V010 || !r.routed)) {
+	if m.home.Alive() && (m.home.Node == n || class == wire.Read && (!m.home.Server.Has(conn.NamesPrimaries) || !r.routed)) {
 		return m.home, nil
 	}
-	if l := m.away[n]; l.alive() && m.home.alive() && (class == wire.PartitionWrite || l.server.version >= wire.V010) {
+	if l := m.away[n]; l.Alive() && m.home.Alive() && (class == wire.PartitionWrite || l.Server.Has(conn.BindsSessions)) {
 		return l, nil
 	}
 
 	switch {
-	case m.home != nil && m.home.server.version >= wire.V010:
-		l, err := backend.bind(ctx, n, m.home.session)
-		if errors.Is(err, errSessionGone) {
+	case m.home != nil && m.home.Server.Has(conn.BindsSessions):
+		l, err := backend.dialer.Bind(ctx, n, m.home.Session)
+		if errors.Is(err, conn.ErrSessionGone) {
 			break
 		}
-		if err == nil && m.home.alive() {
+		if err == nil && m.home.Alive() {
 			m.setAway(l)
 		} else if err == nil {
 			m.home = l
 		}
 		return l, err
-	case m.home.alive() && class == wire.PartitionWrite && m.home.server.released():
+	case m.home.Alive() && class == wire.PartitionWrite && m.home.Server.Has(conn.AttachesMembers):
 		return m.attach(ctx, n, r)
 	}
 	return m.moveHome(n)
 }
 
 // moveHome logs in anew. With the same client id, that carries a 0.9 membership over to another node or past a restart.
-func (m *Member) moveHome(n *node) (*link, error) {
+func (m *Member) moveHome(n *conn.Node) (*conn.Link, error) {
 	l, err := m.login(n)
 	if err != nil {
 		return nil, err
 	}
 	for _, old := range m.away {
-		m.client.backend.background(old.logOut)
+		m.client.backend.dialer.Background(old.LogOut)
 	}
 	clear(m.away)
 	if m.home != nil {
-		m.home.retire()
+		m.home.Retire()
 	}
 	m.home = l
 	return l, nil
 }
 
-func (m *Member) setAway(l *link) {
-	if old := m.away[l.node]; old != nil {
-		m.client.backend.background(old.logOut)
+func (m *Member) setAway(l *conn.Link) {
+	if old := m.away[l.Node]; old != nil {
+		m.client.backend.dialer.Background(old.LogOut)
 	}
-	m.away[l.node] = l
+	m.away[l.Node] = l
 }
 
-func (m *Member) login(n *node) (*link, error) {
+func (m *Member) login(n *conn.Node) (*conn.Link, error) {
 	// A 0.10 session ends by itself, and its client id cannot be taken over without its secret.
-	if v, err := m.client.version(m.client.backend.life); err != nil {
+	if srv, err := m.client.server(m.client.backend.dialer.Life); err != nil {
 		return nil, err
-	} else if v == wire.V09 {
-		if l, err := m.client.login(n, m.seat.clientID(m.client.UserID())); !errors.Is(err, errClientIDTaken) {
+	} else if srv.Has(conn.KeepsDeadMembers) {
+		if l, err := m.client.login(n, m.seat.clientID(m.client.UserID())); !errors.Is(err, conn.ErrClientIDTaken) {
 			return l, err
 		}
 	}
-	return m.client.login(n, randomClientID())
+	return m.client.login(n, conn.RandomClientID())
 }
 
 // attach lets a 0.9.0 member store offsets at a primary while its membership stays where it is.
-func (m *Member) attach(ctx context.Context, n *node, r *request) (*link, error) {
+func (m *Member) attach(ctx context.Context, n *conn.Node, r *request) (*conn.Link, error) {
 	route := &wire.GetOffsetRoute{Place: groupPlace(r.about, r.partition)}
-	if status, err := m.home.exchange(ctx, &request{cmd: route}); err != nil || transient(status) {
-		return nil, errNotSent
+	if status, err := m.home.Ask(ctx, route); err != nil || conn.Transient(status) {
+		return nil, conn.ErrNotSent
 	} else if status != 0 {
-		return nil, refusal(m.home.server, r, status)
+		return nil, refusal(m.home.Server, r, status)
 	}
-	l, err := m.client.login(n, randomClientID())
+	l, err := m.client.login(n, conn.RandomClientID())
 	if err != nil {
 		return nil, err
 	}
-	route.Identity.MetadataOp = max(route.Identity.MetadataOp, m.home.session.commit.Load(), l.session.commit.Load())
-	if status, err := l.exchange(ctx, &request{cmd: &wire.Attach{Identity: route.Identity}}); err != nil || status != 0 {
-		m.client.backend.background(l.logOut)
-		return nil, errNotSent
+	route.Identity.MetadataOp = max(route.Identity.MetadataOp, m.home.Session.Commit.Load(), l.Session.Commit.Load())
+	if status, err := l.Ask(ctx, &wire.Attach{Identity: route.Identity}); err != nil || status != 0 {
+		m.client.backend.dialer.Background(l.LogOut)
+		return nil, conn.ErrNotSent
 	}
 	m.setAway(l)
 	return l, nil

@@ -3,6 +3,7 @@ package backend
 import (
 	"context"
 
+	"iggy-gateway/internal/backend/conn"
 	"iggy-gateway/internal/iggy"
 	"iggy-gateway/internal/wire"
 )
@@ -14,12 +15,12 @@ func (c *Client) Progress(ctx context.Context, ref iggy.TopicRef, consumer iggy.
 	if err != nil {
 		return iggy.Progress{}, err
 	}
-	v, err := c.version(ctx)
+	srv, err := c.server(ctx)
 	if err != nil {
 		return iggy.Progress{}, err
 	}
 	// 0.0 answers 0 when nothing is stored too. Only where its next poll would start tells the two apart.
-	if v == wire.V00 && stored == iggy.StoredAt(0) {
+	if srv.Has(conn.AlwaysHasOffset) && stored == iggy.StoredAt(0) {
 		next, found, err := c.peekAs(ctx, place, iggy.Start{Kind: iggy.AtNext})
 		if err != nil || found && next.Offset == 0 {
 			return iggy.Progress{}, err
@@ -80,7 +81,7 @@ func (c *Client) writeOffset(ctx context.Context, place wire.Place, member *Memb
 		return err
 	}
 	defer claim.release()
-	r.cmd = &wire.DeleteOffset{Place: place}
+	r.Cmd = &wire.DeleteOffset{Place: place}
 	if err := c.do(context.WithoutCancel(ctx), r); iggy.StatusOf(err) != iggy.StatusOffsetNotFound {
 		return err
 	}
@@ -99,9 +100,9 @@ func (c *Client) CheckProgress(ctx context.Context, p *iggy.Partition, progress 
 	case progress.Next > 0:
 		return nil
 	}
-	v, err := c.version(ctx)
-	if v == wire.V00 {
-		return errNotSupported(v, "cannot forget a stored offset. Use a new consumer or group to start over")
+	srv, err := c.server(ctx)
+	if err == nil && srv.Has(conn.AlwaysHasOffset) {
+		return errNotSupported(srv, "cannot forget a stored offset. Use a new consumer or group to start over")
 	}
 	return err
 }

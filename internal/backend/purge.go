@@ -4,7 +4,9 @@ import (
 	"context"
 	"time"
 
+	"iggy-gateway/internal/backend/conn"
 	"iggy-gateway/internal/iggy"
+	"iggy-gateway/internal/wait"
 	"iggy-gateway/internal/wire"
 )
 
@@ -45,12 +47,12 @@ func (c *Client) PurgeStream(ctx context.Context, id iggy.Identifier) error {
 
 // purge holds back this gateway's sends to the topics until they are empty.
 func (c *Client) purge(ctx context.Context, r *request, topics topicIdentity, targets []purgeTarget) error {
-	v, err := c.version(ctx)
+	srv, err := c.server(ctx)
 	if err != nil {
 		return err
 	}
-	if !r.cmd.Spec().In(v) {
-		return errNotSupported(v, "cannot purge. Delete the topic and create it again")
+	if !r.Cmd.Spec().In(srv.Version) {
+		return errNotSupported(srv, "cannot purge. Delete the topic and create it again")
 	}
 	claim, err := c.backend.claims.acquire(ctx, purpose{kind: writingMessages}, topics, true)
 	if err != nil {
@@ -64,13 +66,13 @@ func (c *Client) purge(ctx context.Context, r *request, topics topicIdentity, ta
 	for _, t := range targets {
 		for _, p := range t.topic.Partitions {
 			where := partitionRef{t.ref, p.ID}
-			if v < wire.V09 { // these keep unsaved messages through a purge, and serve them in place of new ones
+			if srv.Has(conn.PurgeKeepsUnsavedData) { // and would serve it in place of new ones
 				err = c.flush(ctx, where)
-			} else {
+			} else if srv.Has(conn.PurgesLate) {
 				oldest[where], err = c.oldestTime(ctx, where)
 			}
 			if iggy.CodeOf(err) == iggy.Forbidden {
-				return errForbidden(v, r.cmd)
+				return errForbidden(srv, r.Cmd)
 			} else if err != nil {
 				return err
 			}
@@ -89,23 +91,23 @@ func (c *Client) awaitPurge(ctx context.Context, oldest map[partitionRef]uint64)
 	const blindWait = 150 * time.Millisecond
 	ctx, cancel := context.WithTimeout(ctx, c.backend.cfg.Timeout)
 	defer cancel()
-	wait := c.Lateness()
+	margin := c.Lateness()
 	for where, before := range oldest {
 		if before == 0 {
-			wait = max(wait, blindWait)
+			margin = max(margin, blindWait)
 		}
-		for pause := firstPause; before != 0; pause = nextPause(pause) {
+		for pause := wait.FirstPause; before != 0; pause = wait.NextPause(pause) {
 			if now, err := c.oldestTime(ctx, where); err != nil {
 				return err
 			} else if now != before {
 				break
 			}
-			if err := sleep(ctx, pause); err != nil {
+			if err := wait.Sleep(ctx, pause); err != nil {
 				return err
 			}
 		}
 	}
-	return sleep(context.WithoutCancel(ctx), wait)
+	return wait.Sleep(context.WithoutCancel(ctx), margin)
 }
 
 func (c *Client) oldestTime(ctx context.Context, where partitionRef) (uint64, error) {

@@ -3,20 +3,21 @@ package backend
 import (
 	"fmt"
 
+	"iggy-gateway/internal/backend/conn"
 	"iggy-gateway/internal/iggy"
 	"iggy-gateway/internal/wire"
 )
 
 // refusal explains a server's status to the caller.
-func refusal(srv *server, r *request, status iggy.Status) *iggy.Error {
+func refusal(srv *conn.Server, r *request, status iggy.Status) *iggy.Error {
 	e := explainStatus(srv, r, status)
-	if r.head.Status != 0 || status != iggy.StatusNotFound || r.head.BodySize > 0 { // not an empty success
+	if r.Head.Status != 0 || status != iggy.StatusNotFound || r.Head.BodySize > 0 { // not an empty success
 		e.Status = status
 	}
 	return e
 }
 
-func explainStatus(srv *server, r *request, status iggy.Status) *iggy.Error {
+func explainStatus(srv *conn.Server, r *request, status iggy.Status) *iggy.Error {
 	switch status {
 	case iggy.StatusStreamIDNotFound, iggy.StatusStreamNameNotFound:
 		return errNoStream(r.about.Stream)
@@ -29,14 +30,14 @@ func explainStatus(srv *server, r *request, status iggy.Status) *iggy.Error {
 	case iggy.StatusNoPartitions:
 		return ErrNoPartitions(r.about.TopicRef)
 	case iggy.StatusUnauthorized:
-		return errForbidden(srv.version, r.cmd)
+		return errForbidden(srv, r.Cmd)
 	}
 	// Any other refusal of a send is more likely a damaged success, which must not pass for "not stored".
-	_, send := r.cmd.(*wire.Send)
+	_, send := r.Cmd.(*wire.Send)
 	if known, ok := refusals[status]; ok && (!send || status == iggy.StatusNotFound) {
 		return &iggy.Error{Code: known.code, Detail: known.detail}
 	}
-	return iggy.Errorf(iggy.BackendError, "Iggy answered %s with status %d. Its log should say why.", r.cmd.Spec().Name, status)
+	return iggy.Errorf(iggy.BackendError, "Iggy answered %s with status %d. Its log should say why.", r.Cmd.Spec().Name, status)
 }
 
 // refusals are the statuses that mean the same for every command. None leads to a 503: before 0.9 a
@@ -119,19 +120,19 @@ func ErrNoPartitions(ref iggy.TopicRef) *iggy.Error {
 	return iggy.Errorf(iggy.NoPartitions, "Topic %s has no partitions. Add one with PUT on its /partitions.", ref.Topic)
 }
 
-func errNotSupported(v wire.Version, what string) *iggy.Error {
-	return iggy.Errorf(iggy.NotSupported, "Iggy %s %s.", v.Dialect(), what)
+func errNotSupported(srv *conn.Server, what string) *iggy.Error {
+	return iggy.Errorf(iggy.NotSupported, "Iggy %s %s.", srv.Version.Dialect(), what)
 }
 
-func errForbidden(v wire.Version, cmd wire.Command) *iggy.Error {
+func errForbidden(srv *conn.Server, cmd wire.Command) *iggy.Error {
 	return &iggy.Error{
 		Code:   iggy.Forbidden,
-		Detail: fmt.Sprintf("The Iggy user lacks the right %s. Ask an administrator to grant it.", rightFor(v, cmd)),
+		Detail: fmt.Sprintf("The Iggy user lacks the right %s. Ask an administrator to grant it.", rightFor(srv, cmd)),
 	}
 }
 
 // rightFor names the narrowest right that allows a command.
-func rightFor(v wire.Version, cmd wire.Command) string {
+func rightFor(srv *conn.Server, cmd wire.Command) string {
 	switch cmd.(type) {
 	case *wire.GetStats, *wire.GetClient, *wire.GetClients, *wire.GetCluster:
 		return "read_servers"
@@ -154,7 +155,7 @@ func rightFor(v wire.Version, cmd wire.Command) string {
 	case *wire.UpdateTopic, *wire.DeleteTopic, *wire.PurgeTopic, *wire.AddPartitions, *wire.DropPartitions, *wire.DropSegments:
 		return "manage_topic"
 	case *wire.CreateGroup, *wire.DeleteGroup:
-		if v == wire.V00 {
+		if srv.Has(conn.GroupsNeedManagement) {
 			return "manage_topic"
 		}
 	case *wire.Send, *wire.Flush:

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 
+	"iggy-gateway/internal/backend/conn"
 	"iggy-gateway/internal/iggy"
 	"iggy-gateway/internal/wire"
 )
@@ -11,7 +12,7 @@ import (
 // KeepsDeadMembers reports whether a group on this server can have members that only RemoveMembers gets rid of.
 func (c *Client) KeepsDeadMembers(ctx context.Context) bool {
 	srv, err := c.server(ctx)
-	return err == nil && srv.keepsDeadMembers()
+	return err == nil && srv.Has(conn.KeepsDeadMembers)
 }
 
 // RemoveMembers empties a group of all members, whoever's they are, and keeps its offsets.
@@ -23,8 +24,8 @@ func (c *Client) RemoveMembers(ctx context.Context, ref iggy.GroupRef) error {
 	if err != nil {
 		return err
 	}
-	if !srv.keepsDeadMembers() {
-		return errNotSupported(srv.version, "has no way to remove members but their leaving. Stop their consumers, or delete the group")
+	if !srv.Has(conn.KeepsDeadMembers) {
+		return errNotSupported(srv, "has no way to remove members but their leaving. Stop their consumers, or delete the group")
 	}
 	claim, err := c.backend.claims.acquire(ctx, purpose{kind: editing}, identityOf(ref.TopicRef), true)
 	if err != nil {
@@ -117,7 +118,7 @@ func (r *regrouping) replaceGroup(ctx context.Context) error {
 	// Only an owner can store an offset. This one logs in beforehand, to be in the new group ahead of any worker.
 	owner := c.NewMember(Seat{Owner: rand.Text()})
 	defer owner.Leave(ctx, topic)
-	if err := owner.do(ctx, &request{cmd: &wire.Ping{}}); err != nil {
+	if err := owner.do(ctx, onServer(&wire.Ping{})); err != nil {
 		return err
 	}
 

@@ -23,7 +23,7 @@ func (m *Member) listing(ctx context.Context, topic iggy.TopicRef) ([]iggy.Group
 func (m *Member) owned(ctx context.Context, topic iggy.TopicRef) ([]uint32, bool, error) {
 	members, err := m.listing(ctx, topic)
 	i := slices.IndexFunc(members, func(member iggy.GroupMember) bool { return member.ID == m.id })
-	if err != nil || !m.joined.alive() || i < 0 {
+	if err != nil || !m.joined.Alive() || i < 0 {
 		return nil, false, err
 	}
 	slices.Sort(members[i].Partitions)
@@ -46,7 +46,7 @@ func (m *Member) assignedByListing(ctx context.Context, topic iggy.TopicRef) ([]
 		join := onGroup(&wire.JoinGroup{Group: ref}, ref)
 		if err := m.do(ctx, join); err != nil {
 			if loggedOut(iggy.StatusOf(err)) {
-				join.link.retire()
+				join.link.Retire()
 			}
 			return nil, notWritten(err)
 		}
@@ -90,8 +90,12 @@ func (m *Member) step(ctx context.Context, topic iggy.TopicRef, p uint32, start 
 	if !slices.Contains(partitions, p) {
 		return nil, 0, errNotOwner()
 	}
+	srv, err := m.client.server(ctx)
+	if err != nil {
+		return nil, 0, err
+	}
 	// A poll cannot be repeated with more room, since that would move on again.
-	b, err := m.client.run(ctx, wire.V00, query{place: groupPlace(m.ref(topic), 0), member: m, start: start, count: 1, keep: largestReply, limit: largestReply})
+	b, err := m.client.run(ctx, srv, query{place: groupPlace(m.ref(topic), 0), member: m, start: start, count: 1, keep: largestReply, limit: largestReply})
 	return b, len(partitions), err
 }
 

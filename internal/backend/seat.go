@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 
+	"iggy-gateway/internal/backend/conn"
 	"iggy-gateway/internal/iggy"
 	"iggy-gateway/internal/wire"
 )
@@ -29,12 +30,12 @@ func (s Seat) clientID(user uint32) wire.ClientID {
 // Occupied reports whether the server has a member in this seat. It can be true only on 0.9,
 // the one dialect that keeps a member whose connection is gone.
 func (c *Client) Occupied(ctx context.Context, topic iggy.TopicRef, seat Seat) (bool, error) {
-	if v, err := c.version(ctx); err != nil || v != wire.V09 {
+	if srv, err := c.server(ctx); err != nil || !srv.Has(conn.KeepsDeadMembers) {
 		return false, err
 	}
 	ref := iggy.GroupRef{TopicRef: topic, Group: iggy.Number(seat.Group)}
 	r := onGroup(&wire.SyncGroup{Group: ref}, ref)
-	r.onBehalfOf = seat.clientID(c.UserID()) // a sync answers for the client that it names
+	r.OnBehalfOf = seat.clientID(c.UserID()) // a sync answers for the client that it names
 	err := c.do(ctx, r)
 	if iggy.CodeOf(err) == iggy.NotFound {
 		return false, nil
@@ -44,9 +45,9 @@ func (c *Client) Occupied(ctx context.Context, topic iggy.TopicRef, seat Seat) (
 
 // Vacate removes the member in a seat by logging in as it, and out.
 func (c *Client) Vacate(seat Seat) error {
-	l, err := onSomeNode(c.backend.cluster, func(n *node) (*link, error) { return c.login(n, seat.clientID(c.UserID())) })
+	l, err := c.backend.dialer.Cluster.OnSomeNode(func(n *conn.Node) (*conn.Link, error) { return c.login(n, seat.clientID(c.UserID())) })
 	if err == nil {
-		l.logOut()
+		l.LogOut()
 	}
 	return err
 }

@@ -12,13 +12,15 @@ import (
 	"slices"
 	"time"
 
+	"iggy-gateway/internal/backend/conn"
 	"iggy-gateway/internal/iggy"
+	"iggy-gateway/internal/wait"
 	"iggy-gateway/internal/wire"
 )
 
 // Limits bound what a server takes in a send.
 type Limits struct {
-	version wire.Version
+	server  *conn.Server
 	payload int
 	// batchHeaders bounds the header bytes of a whole batch.
 	batchHeaders int
@@ -30,11 +32,11 @@ const (
 	batchBytes = 4 << 20
 )
 
-func limitsOf(v wire.Version) Limits {
-	if v == wire.V00 {
-		return Limits{v, 10_000_000, maxHeaders}
+func limitsOf(srv *conn.Server) Limits {
+	if srv.Has(conn.HasSmallLimits) {
+		return Limits{srv, 10_000_000, maxHeaders}
 	}
-	return Limits{v, 64_000_000, math.MaxInt}
+	return Limits{srv, 64_000_000, math.MaxInt}
 }
 
 // checkMessage takes the message's index in its request, or -1 if it stands alone.
@@ -52,11 +54,11 @@ func (l Limits) checkMessage(m *iggy.Message, index int) error {
 		return invalid(iggy.MessageTooLarge, "", "has a payload of %d bytes, and this Iggy server takes %d", len(m.Payload), l.payload)
 	case m.HeadersSize() > maxHeaders:
 		return invalid(iggy.MessageTooLarge, ".headers", "take %d bytes, and Iggy takes %d", m.HeadersSize(), maxHeaders)
-	case l.version > wire.V00:
+	case !l.server.Has(conn.ParsesHeaders):
 		return nil
 	}
 	// 0.0 parses headers, and loses its place in the batch at a bad or repeated one.
-	if _, ok := wire.ParseHeaders(wire.V00, m.RawHeaders); !ok || len(m.RawHeaders) > 0 && len(m.Headers) > 0 {
+	if _, ok := wire.ParseHeaders(l.server.Version, m.RawHeaders); !ok || len(m.RawHeaders) > 0 && len(m.Headers) > 0 {
 		return invalid(iggy.InvalidMessage, ".raw_headers", "is not a header block that this Iggy server can read")
 	}
 	for i, h := range m.Headers {
@@ -126,7 +128,7 @@ func (c *Client) Send(ctx context.Context, ref iggy.TopicRef, where iggy.Partiti
 	target := partitionRef{ref, where.Partition}
 	r := onPlace(cmd, target.place())
 	for i := range messages {
-		r.size += messages[i].Size()
+		r.Size += messages[i].Size()
 	}
 	if err := c.do(ctx, r); err != nil {
 		c.layouts.Remove(ref)
@@ -148,8 +150,8 @@ func notWritten(err error) error {
 }
 
 // checkChosenIDs guards 0.7 and 0.8, which with deduplication on stop at a batch that holds nothing but known ids.
-func (c *Client) checkChosenIDs(ctx context.Context, srv *server, messages []iggy.Message) error {
-	if srv == nil || srv.version != wire.V07 && srv.version != wire.V08 {
+func (c *Client) checkChosenIDs(ctx context.Context, srv *conn.Server, messages []iggy.Message) error {
+	if srv == nil || !srv.Has(conn.PanicsOnRepeatIDs) {
 		return nil
 	}
 	i := slices.IndexFunc(messages, func(m iggy.Message) bool { return !m.Minted })
@@ -158,19 +160,19 @@ func (c *Client) checkChosenIDs(ctx context.Context, srv *server, messages []igg
 	}
 	// A server writes its configuration out just after it starts to listen. One that never shows it is taken to have the default.
 	const attempts = 20
-	for attempt := 1; srv.deduplicates.Load() == nil; attempt++ {
+	for attempt := 1; srv.Deduplicates.Load() == nil; attempt++ {
 		cmd := &wire.GetConfig{}
-		if err := c.do(ctx, &request{cmd: cmd}); err != nil {
+		if err := c.do(ctx, onServer(cmd)); err != nil {
 			return notWritten(err)
 		}
 		if setting := deduplication.FindSubmatch(unzip(cmd.Reply)); setting != nil || attempt == attempts {
-			srv.deduplicates.Store(new(setting != nil && string(setting[1]) == "true"))
-		} else if err := sleep(ctx, 50*time.Millisecond); err != nil {
+			srv.Deduplicates.Store(new(setting != nil && string(setting[1]) == "true"))
+		} else if err := wait.Sleep(ctx, 50*time.Millisecond); err != nil {
 			return err
 		}
 	}
-	if *srv.deduplicates.Load() {
-		return errNotSupported(srv.version, "stops if message deduplication is on, as it is here, and a batch repeats ids. Leave id out")
+	if *srv.Deduplicates.Load() {
+		return errNotSupported(srv, "stops if message deduplication is on, as it is here, and a batch repeats ids. Leave id out")
 	}
 	return nil
 }

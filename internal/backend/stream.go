@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 
+	"iggy-gateway/internal/backend/conn"
 	"iggy-gateway/internal/iggy"
 	"iggy-gateway/internal/wire"
 )
@@ -18,7 +19,7 @@ func streamID(s *iggy.Stream) uint32 { return s.ID }
 // Streams lists the streams in id order.
 func (c *Client) Streams(ctx context.Context) ([]iggy.Stream, error) {
 	cmd := &wire.GetStreams{}
-	err := c.do(ctx, &request{cmd: cmd})
+	err := c.do(ctx, onServer(cmd))
 	sortByID(cmd.Reply, streamID)
 	return cmd.Reply, err
 }
@@ -38,15 +39,15 @@ func (c *Client) Stream(ctx context.Context, id iggy.Identifier) (*iggy.Stream, 
 
 // CreateStream creates a stream. Only 0.0 can honour an id; 0 leaves the choice to the gateway.
 func (c *Client) CreateStream(ctx context.Context, name string, id uint32) (*iggy.Stream, error) {
-	v, err := c.version(ctx)
+	srv, err := c.server(ctx)
 	if err != nil {
 		return nil, err
 	}
 	cmd := &wire.CreateStream{ID: id, Name: name}
-	if v > wire.V00 {
-		return &cmd.Reply, c.do(ctx, &request{cmd: cmd})
+	if !srv.Has(conn.CallerPicksIDs) {
+		return &cmd.Reply, c.do(ctx, onServer(cmd))
 	}
-	err = c.createWithID(ctx, &request{cmd: cmd}, &cmd.ID, func() (uint32, error) {
+	err = c.createWithID(ctx, onServer(cmd), &cmd.ID, func() (uint32, error) {
 		streams, err := c.Streams(ctx)
 		return nextID(streams, streamID), err
 	})
@@ -95,7 +96,7 @@ func (c *Client) createWithID(ctx context.Context, r *request, id *uint32, pick 
 
 // afterWrite keeps a failure that follows a write from claiming that nothing was written.
 func afterWrite[T any](value T, err error) (T, error) {
-	if iggy.Passing(err) && !iggy.InDoubt(err) {
+	if iggy.Transient(err) && !iggy.InDoubt(err) {
 		err = iggy.Errorf(iggy.BackendError, "Iggy accepted the change, but could not be reached afterwards. Check the result before you repeat it.").Because(err)
 	}
 	return value, err
@@ -111,8 +112,8 @@ func (c *Client) checkStream(ctx context.Context, id iggy.Identifier) error {
 
 // checkStreamName keeps a command on 0.0 from reaching a stream by a name that it no longer has.
 func (c *Client) checkStreamName(ctx context.Context, id iggy.Identifier) error {
-	v, err := c.version(ctx)
-	if _, named := id.Name(); err != nil || !named || v > wire.V00 {
+	srv, err := c.server(ctx)
+	if _, named := id.Name(); err != nil || !named || !srv.Has(conn.KeepsFormerNames) {
 		return err
 	}
 	return c.checkStream(ctx, id)

@@ -3,6 +3,7 @@ package backend
 import (
 	"context"
 
+	"iggy-gateway/internal/backend/conn"
 	"iggy-gateway/internal/iggy"
 	"iggy-gateway/internal/wire"
 )
@@ -14,13 +15,13 @@ func errNoClient(id uint32) *iggy.Error {
 // Stats returns the server's statistics.
 func (c *Client) Stats(ctx context.Context) (*iggy.Stats, error) {
 	cmd := &wire.GetStats{}
-	return &cmd.Reply, c.do(ctx, &request{cmd: cmd})
+	return &cmd.Reply, c.do(ctx, onServer(cmd))
 }
 
 // Clients lists one node's connections in id order.
 func (c *Client) Clients(ctx context.Context) ([]iggy.Client, error) {
 	cmd := &wire.GetClients{}
-	err := c.do(ctx, &request{cmd: cmd})
+	err := c.do(ctx, onServer(cmd))
 	sortByID(cmd.Reply, func(k *iggy.Client) uint32 { return k.ID })
 	return cmd.Reply, err
 }
@@ -28,7 +29,7 @@ func (c *Client) Clients(ctx context.Context) ([]iggy.Client, error) {
 // GetClient returns one connection with its groups.
 func (c *Client) GetClient(ctx context.Context, id uint32) (*iggy.Client, error) {
 	cmd := &wire.GetClient{ID: id}
-	err := c.do(ctx, &request{cmd: cmd})
+	err := c.do(ctx, onServer(cmd))
 	if iggy.StatusOf(err) == iggy.StatusClientNotFound {
 		return nil, errNoClient(id)
 	}
@@ -37,11 +38,11 @@ func (c *Client) GetClient(ctx context.Context, id uint32) (*iggy.Client, error)
 
 // Cluster lists the nodes.
 func (c *Client) Cluster(ctx context.Context) (*iggy.Cluster, error) {
-	if v, err := c.version(ctx); err != nil {
+	if srv, err := c.server(ctx); err != nil {
 		return nil, err
-	} else if v == wire.V00 {
-		return nil, errNotSupported(v, "has no clusters")
+	} else if !srv.Has(conn.HasClusters) {
+		return nil, errNotSupported(srv, "has no clusters")
 	}
 	cmd := &wire.GetCluster{}
-	return &cmd.Reply, c.do(ctx, &request{cmd: cmd})
+	return &cmd.Reply, c.do(ctx, onServer(cmd))
 }

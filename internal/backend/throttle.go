@@ -9,6 +9,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"iggy-gateway/internal/iggy"
+	"iggy-gateway/internal/wait"
 )
 
 // throttle slows down logins that keep failing. Failures count against the username and against the
@@ -104,7 +105,7 @@ func (t *throttle) admit(ctx context.Context, c iggy.Credential, address string)
 		select {
 		case <-loginEnded:
 		case <-ctx.Done():
-			return nil, abandoned(ctx)
+			return nil, wait.Abandoned(ctx)
 		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 
+	"iggy-gateway/internal/backend/conn"
 	"iggy-gateway/internal/iggy"
 	"iggy-gateway/internal/wire"
 )
@@ -29,7 +30,7 @@ func (c *Client) Topics(ctx context.Context, stream iggy.Identifier) ([]iggy.Top
 // Topic returns a topic with its partitions, as it was at some moment after the call began.
 // Concurrent callers share the result, so it must not be changed.
 func (c *Client) Topic(ctx context.Context, ref iggy.TopicRef) (*iggy.Topic, error) {
-	return c.topics.get(ctx, ref, c.readTopic)
+	return c.topics.Get(ctx, ref, c.readTopic)
 }
 
 func (c *Client) readTopic(ctx context.Context, ref iggy.TopicRef) (*iggy.Topic, error) {
@@ -51,7 +52,7 @@ func (c *Client) readTopic(ctx context.Context, ref iggy.TopicRef) (*iggy.Topic,
 
 // checkTopicName keeps a command on 0.0 from reaching a topic by a name that it or its stream no longer has.
 func (c *Client) checkTopicName(ctx context.Context, ref iggy.TopicRef) error {
-	if v, err := c.version(ctx); err != nil || v > wire.V00 {
+	if srv, err := c.server(ctx); err != nil || !srv.Has(conn.KeepsFormerNames) {
 		return err
 	}
 	if _, err := c.Topic(ctx, ref); iggy.CodeOf(err) != iggy.Forbidden {
@@ -77,16 +78,16 @@ func (c *Client) pinpoint(ctx context.Context, p partitionRef, err error) error 
 }
 
 // CreateTopic creates a topic with a number of partitions. Only 0.0 can honour an id; 0 leaves the choice to the gateway.
-func (c *Client) CreateTopic(ctx context.Context, stream iggy.Identifier, id, partitions uint32, s TopicSettings) (*iggy.Topic, error) {
+func (c *Client) CreateTopic(ctx context.Context, stream iggy.Identifier, id, partitions uint32, s iggy.TopicSettings) (*iggy.Topic, error) {
 	srv, err := c.server(ctx)
 	if err != nil {
 		return nil, err
 	}
 	cmd := &wire.CreateTopic{Stream: stream, ID: id, Partitions: partitions, Name: s.Name}
-	if cmd.Settings, cmd.Options, err = s.encode(srv, &iggy.Topic{Compression: 1, Replication: 1}); err != nil {
+	if cmd.Settings, cmd.Options, err = encodeSettings(s, srv, &iggy.Topic{Compression: 1, Replication: 1}); err != nil {
 		return nil, err
 	}
-	if srv.version > wire.V00 {
+	if !srv.Has(conn.CallerPicksIDs) {
 		if err := c.do(ctx, onStream(cmd, stream)); err != nil {
 			return nil, err
 		}
@@ -131,7 +132,7 @@ func (c *Client) edit(ctx context.Context, ref iggy.TopicRef, change func(*iggy.
 
 // UpdateTopic changes the settings that are given and leaves the others alone.
 // A partition count, if given, must be the present one.
-func (c *Client) UpdateTopic(ctx context.Context, ref iggy.TopicRef, partitions *uint32, s TopicSettings) (*iggy.Topic, error) {
+func (c *Client) UpdateTopic(ctx context.Context, ref iggy.TopicRef, partitions *uint32, s iggy.TopicSettings) (*iggy.Topic, error) {
 	srv, err := c.server(ctx)
 	if err != nil {
 		return nil, err
@@ -140,15 +141,15 @@ func (c *Client) UpdateTopic(ctx context.Context, ref iggy.TopicRef, partitions 
 		if partitions != nil && *partitions != topic.PartitionsCount {
 			return nil, iggy.Invalid(iggy.InvalidField, "partitions_count", "is changed with PUT on the topic's /partitions")
 		}
-		changes, err := s.changesTo(topic)
-		if err != nil || changes.empty() {
+		changes, err := changesTo(s, topic)
+		if err != nil || changesNothing(changes) {
 			return nil, err
 		}
 		cmd := &wire.UpdateTopic{Topic: ref, Name: changes.Name}
 		if cmd.Name == "" {
 			cmd.Name = topic.Name
 		}
-		cmd.Settings, cmd.Options, err = changes.encode(srv, topic)
+		cmd.Settings, cmd.Options, err = encodeSettings(changes, srv, topic)
 		return cmd, err
 	})
 }
@@ -180,12 +181,12 @@ func (c *Client) Resize(ctx context.Context, ref iggy.TopicRef, count uint32, de
 
 // Trim deletes a partition's oldest segments until keep are left, or a stored offset is in the way.
 func (c *Client) Trim(ctx context.Context, ref iggy.TopicRef, partition, keep uint32) error {
-	v, err := c.version(ctx)
+	srv, err := c.server(ctx)
 	if err != nil {
 		return err
 	}
-	if v == wire.V00 {
-		return errNotSupported(v, "cannot delete segments")
+	if !srv.Has(conn.DeletesSegments) {
+		return errNotSupported(srv, "cannot delete segments")
 	}
 	_, err = c.edit(ctx, ref, func(topic *iggy.Topic) (wire.Command, error) {
 		p, ok := topic.Partition(partition)

@@ -5,8 +5,10 @@ import (
 	"reflect"
 	"time"
 
+	"iggy-gateway/internal/backend/conn"
 	"iggy-gateway/internal/contain"
 	"iggy-gateway/internal/iggy"
+	"iggy-gateway/internal/wait"
 	"iggy-gateway/internal/wire"
 )
 
@@ -35,7 +37,7 @@ func (c *Client) verify(ctx context.Context) error {
 		if t := c.trust.Load(); t != nil && !c.doubts(t) && (checked || !c.stale(t)) {
 			return nil
 		}
-		if _, err := c.check(false).wait(ctx); err != nil {
+		if _, err := c.check(false).Wait(ctx); err != nil {
 			return err
 		}
 	}
@@ -49,13 +51,13 @@ func (c *Client) stale(t *trust) bool {
 }
 
 // check starts checking the credential, unless that is under way. It logs in again only if that is due, or early is set.
-func (c *Client) check(early bool) *flight[struct{}] {
+func (c *Client) check(early bool) *wait.Flight[struct{}] {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.checking == nil {
-		f := newFlight[struct{}]()
+		f := wait.NewFlight[struct{}]()
 		c.checking = f
-		c.backend.background(func() {
+		c.backend.dialer.Background(func() {
 			err := contain.Do(func() error { return c.renewTrust(early) })
 			if err != nil && c.trust.Load() == nil {
 				c.end(err)
@@ -63,14 +65,14 @@ func (c *Client) check(early bool) *flight[struct{}] {
 			c.mu.Lock()
 			c.checking = nil
 			c.mu.Unlock()
-			f.land(struct{}{}, err)
+			f.Land(struct{}{}, err)
 		})
 	}
 	return c.checking
 }
 
 func (c *Client) renewTrust(early bool) error {
-	ctx, start, old := c.backend.life, time.Now(), c.trust.Load()
+	ctx, start, old := c.backend.dialer.Life, time.Now(), c.trust.Load()
 	if old != nil && !early && !c.doubts(old) && start.Sub(old.loggedIn) <= c.backend.cfg.Recheck {
 		l, err := c.anyLink(ctx)
 		if err != nil {
@@ -83,13 +85,13 @@ func (c *Client) renewTrust(early bool) error {
 		}
 	}
 
-	l, err := onSomeNode(c.backend.cluster, func(n *node) (*link, error) { return c.login(n, randomClientID()) })
+	l, err := c.backend.dialer.Cluster.OnSomeNode(func(n *conn.Node) (*conn.Link, error) { return c.login(n, conn.RandomClientID()) })
 	if err != nil {
 		return err
 	}
 	user, err := ownUser(ctx, l)
 	if err != nil {
-		c.backend.background(l.logOut)
+		c.backend.dialer.Background(l.LogOut)
 		return err
 	}
 	c.setTrust(&trust{user, start, start})
@@ -101,10 +103,10 @@ func (c *Client) renewTrust(early bool) error {
 		return nil
 	}
 	c.mu.Lock()
-	connected := len(c.pool(l.node).links) > 0
+	connected := len(c.pool(l.Node).links) > 0
 	c.mu.Unlock()
 	if connected {
-		c.backend.background(l.logOut)
+		c.backend.dialer.Background(l.LogOut)
 	} else {
 		c.adopt(l)
 	}
@@ -121,31 +123,31 @@ func (c *Client) setTrust(t *trust) {
 }
 
 // ownUser reads the user that a link acts as, which needs no right.
-func ownUser(ctx context.Context, l *link) (iggy.User, error) {
-	cmd := &wire.GetUser{User: iggy.Number(l.session.user)}
-	status, err := l.exchange(ctx, &request{cmd: cmd})
+func ownUser(ctx context.Context, l *conn.Link) (iggy.User, error) {
+	cmd := &wire.GetUser{User: iggy.Number(l.Session.User)}
+	status, err := l.Ask(ctx, cmd)
 	if status != 0 { // not the verdict of a login: the caller goes on to one
 		status = iggy.StatusNotAccepted
 	}
-	if err := loginFailure(status, err); err != nil {
+	if err := conn.LoginFailure(status, err); err != nil {
 		return iggy.User{}, err
 	}
 	// 0.0.50 to 0.1.5 pass detection as 0.0, and give themselves away by the byte order of this field.
-	if year := time.UnixMicro(int64(cmd.Reply.CreatedAt)).Year(); l.server.version == wire.V00 && (year < 2023 || year > 2100) {
-		return iggy.User{}, prober{address: l.node.address}.unsupported("0.0.50 to 0.1.5")
+	if year := time.UnixMicro(int64(cmd.Reply.CreatedAt)).Year(); l.Server.Has(conn.ResemblesUnsupported) && (year < 2023 || year > 2100) {
+		return iggy.User{}, conn.ErrUnsupportedRelease(l.Node, "0.0.50 to 0.1.5")
 	}
 	tidyGrantOrder(cmd.Reply.Permissions)
 	return cmd.Reply, nil
 }
 
 // login opens a link for the Client. A refusal, or a login as another user, ends the Client.
-func (c *Client) login(n *node, id wire.ClientID) (*link, error) {
+func (c *Client) login(n *conn.Node, id wire.ClientID) (*conn.Link, error) {
 	if c.revoked.Err() != nil {
 		return nil, context.Cause(c.revoked)
 	}
-	l, err := c.backend.login(n, c.credential, id)
-	if t := c.trust.Load(); err == nil && t != nil && t.user.ID != l.session.user {
-		c.backend.background(l.logOut)
+	l, err := c.backend.dialer.Login(n, c.credential, id)
+	if t := c.trust.Load(); err == nil && t != nil && t.user.ID != l.Session.User {
+		c.backend.dialer.Background(l.LogOut)
 		l, err = nil, errUserReplaced
 	}
 	if err == errUserReplaced || iggy.CodeOf(err) == iggy.InvalidCredentials { //nolint:errorlint // It is never wrapped.
@@ -170,7 +172,7 @@ func (b *Backend) doubt(matches func(*Client, *iggy.User) bool) {
 	for _, c := range b.allClients() {
 		if t := c.trust.Load(); t != nil && matches(c, &t.user) {
 			c.doubtedAt.Store(time.Now().UnixNano())
-			b.background(func() { _ = c.verify(b.life) }) // a refusal ends its open streams
+			b.dialer.Background(func() { _ = c.verify(b.dialer.Life) }) // a refusal ends its open streams
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 
+	"iggy-gateway/internal/backend/conn"
 	"iggy-gateway/internal/iggy"
 	"iggy-gateway/internal/wire"
 )
@@ -21,7 +22,7 @@ func errNoToken(name string) *iggy.Error {
 // Users lists users in id order, without their permissions.
 func (c *Client) Users(ctx context.Context) ([]iggy.User, error) {
 	cmd := &wire.GetUsers{}
-	err := c.do(ctx, &request{cmd: cmd})
+	err := c.do(ctx, onServer(cmd))
 	sortByID(cmd.Reply, func(u *iggy.User) uint32 { return u.ID })
 	return cmd.Reply, err
 }
@@ -29,29 +30,29 @@ func (c *Client) Users(ctx context.Context) ([]iggy.User, error) {
 // GetUser returns a user with its permissions.
 func (c *Client) GetUser(ctx context.Context, id iggy.Identifier) (*iggy.User, error) {
 	cmd := &wire.GetUser{User: id}
-	r := &request{cmd: cmd}
+	r := onServer(cmd)
 	if err := c.do(ctx, r); err != nil {
 		return nil, recode(err, errNoUser(id))
 	}
 	if !id.Matches(cmd.Reply.ID, cmd.Reply.Name) { // on 0.0 a former name still finds the user
 		return nil, errNoUser(id)
 	}
-	tidyGrants(r.link.server.version, cmd.Reply.Permissions)
+	tidyGrants(r.link.Server, cmd.Reply.Permissions)
 	return &cmd.Reply, nil
 }
 
 // CreateUser creates a user with the name, status and permissions of u.
 func (c *Client) CreateUser(ctx context.Context, u iggy.User, password string) (*iggy.User, error) {
-	v, err := c.version(ctx)
+	srv, err := c.server(ctx)
 	if err != nil {
 		return nil, err
 	}
-	cmd := &wire.CreateUser{Name: u.Name, Password: password, Status: u.Status, Permissions: padGrants(v, u.Permissions)}
-	if err := c.do(ctx, &request{cmd: cmd}); err != nil {
+	cmd := &wire.CreateUser{Name: u.Name, Password: password, Status: u.Status, Permissions: padGrants(srv, u.Permissions)}
+	if err := c.do(ctx, onServer(cmd)); err != nil {
 		return nil, err
 	}
-	if v > wire.V00 {
-		tidyGrants(v, cmd.Reply.Permissions)
+	if !srv.Has(conn.CallerPicksIDs) {
+		tidyGrants(srv, cmd.Reply.Permissions)
 		return &cmd.Reply, nil
 	}
 	id, _ := iggy.Name(u.Name)     // the guard has checked it
@@ -65,7 +66,7 @@ func (c *Client) CreateUser(ctx context.Context, u iggy.User, password string) (
 
 // changeUser runs a change to a user. Whoever is logged in as that user must then prove its credential again.
 func (c *Client) changeUser(ctx context.Context, id iggy.Identifier, cmd wire.Command) error {
-	err := c.do(context.WithoutCancel(ctx), &request{cmd: cmd})
+	err := c.do(context.WithoutCancel(ctx), onServer(cmd))
 	if err == nil || iggy.InDoubt(err) {
 		c.backend.doubtAfterChange(func(_ *Client, u *iggy.User) bool { return id.Matches(u.ID, u.Name) })
 	}
@@ -89,32 +90,32 @@ func (c *Client) ChangePassword(ctx context.Context, id iggy.Identifier, current
 
 // SetPermissions replaces a user's permissions.
 func (c *Client) SetPermissions(ctx context.Context, id iggy.Identifier, p *iggy.Permissions) error {
-	v, err := c.version(ctx)
+	srv, err := c.server(ctx)
 	if err != nil {
 		return err
 	}
-	return c.changeUser(ctx, id, &wire.SetPermissions{User: id, Permissions: padGrants(v, p)})
+	return c.changeUser(ctx, id, &wire.SetPermissions{User: id, Permissions: padGrants(srv, p)})
 }
 
 // Tokens lists the user's personal access tokens by name.
 func (c *Client) Tokens(ctx context.Context) ([]iggy.AccessToken, error) {
 	cmd := &wire.GetTokens{}
-	err := c.do(ctx, &request{cmd: cmd})
+	err := c.do(ctx, onServer(cmd))
 	slices.SortFunc(cmd.Reply, func(a, b iggy.AccessToken) int { return cmp.Compare(a.Name, b.Name) })
 	return cmd.Reply, err
 }
 
 // CreateToken mints a personal access token that lasts for lifetime microseconds, or iggy.Unlimited.
 func (c *Client) CreateToken(ctx context.Context, name string, lifetime uint64) (string, error) {
-	if v, err := c.version(ctx); err != nil {
+	if srv, err := c.server(ctx); err != nil {
 		return "", err
-	} else if v == wire.V00 && lifetime != iggy.Unlimited { // whole seconds, and 0 would be endless
+	} else if srv.Has(conn.CountsWholeSeconds) && lifetime != iggy.Unlimited { // whole seconds, and 0 would be endless
 		lifetime = min(max(lifetime, 1e6), math.MaxUint32*1e6)
 	}
 	cmd := &wire.CreateToken{Name: name, Lifetime: lifetime}
-	r := &request{cmd: cmd}
+	r := onServer(cmd)
 	err := c.do(ctx, r)
-	if r.numbered && iggy.CodeOf(err) == iggy.TokenExists { // which is how the server answers a repeat, since it keeps no secret
+	if r.Numbered && iggy.CodeOf(err) == iggy.TokenExists { // which is how the server answers a repeat, since it keeps no secret
 		return "", iggy.Errorf(iggy.OutcomeUnknown, "The token may have been created, but its secret was lost on the way. Delete it and create it again.")
 	}
 	if err != nil {
@@ -129,7 +130,7 @@ func (c *Client) CreateToken(ctx context.Context, name string, lifetime uint64) 
 
 // DeleteToken deletes one of the user's personal access tokens.
 func (c *Client) DeleteToken(ctx context.Context, name string) error {
-	err := c.do(context.WithoutCancel(ctx), &request{cmd: &wire.DeleteToken{Name: name}})
+	err := c.do(context.WithoutCancel(ctx), onServer(&wire.DeleteToken{Name: name}))
 	if user := c.UserID(); err == nil || iggy.InDoubt(err) {
 		c.backend.doubtAfterChange(func(other *Client, u *iggy.User) bool { return u.ID == user && other.credential.IsToken() })
 	}

@@ -9,7 +9,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"iggy-gateway/internal/backend"
 	"iggy-gateway/internal/iggy"
 )
 
@@ -52,7 +51,7 @@ type Service struct {
 	tasks     sync.WaitGroup
 	mu        sync.Mutex
 	groups    map[GroupKey]*group
-	headcount map[backend.UserKey]int
+	headcount map[iggy.UserKey]int
 	members   int
 }
 
@@ -61,7 +60,7 @@ func New(cfg Config) *Service {
 	if cfg.OnLease == nil {
 		cfg.OnLease = func(LeaseEvent) {}
 	}
-	s := &Service{cfg: cfg, process: rand.Uint64(), groups: map[GroupKey]*group{}, headcount: map[backend.UserKey]int{}}
+	s := &Service{cfg: cfg, process: rand.Uint64(), groups: map[GroupKey]*group{}, headcount: map[iggy.UserKey]int{}}
 	s.hub.logger = cfg.Logger
 	s.hub.watches, s.hub.byTopic = map[watchKey]*watch{}, map[iggy.Identifier]map[*watch]struct{}{}
 	s.draining, s.drain = context.WithCancel(context.Background())

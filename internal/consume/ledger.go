@@ -4,7 +4,6 @@ import (
 	"slices"
 	"time"
 
-	"iggy-gateway/internal/backend"
 	"iggy-gateway/internal/iggy"
 )
 
@@ -19,7 +18,7 @@ type Receipt struct {
 	Partition uint32
 	// Base is the group's progress at the delivery.
 	Base iggy.Progress
-	Last backend.Mark
+	Last iggy.Mark
 }
 
 // ledger is the bookkeeping of one partition of a group. It does no I/O and no locking.
@@ -39,7 +38,7 @@ type ledger struct {
 
 // delivery stands for times deliveries that ended at last.
 type delivery struct {
-	last  backend.Mark
+	last  iggy.Mark
 	times int
 }
 
@@ -57,7 +56,7 @@ func (l *ledger) freeAt() time.Time {
 func (l *ledger) ranOut() bool { return l.holder != nil }
 
 // grant records a delivery and returns how often its first message has now gone out.
-func (l *ledger) grant(holder *member, issued int64, expires time.Time, first, last backend.Mark) (attempt int) {
+func (l *ledger) grant(holder *member, issued int64, expires time.Time, first, last iggy.Mark) (attempt int) {
 	l.fence, l.holder, l.expires = issued, holder, expires
 	// A message that is newer than a delivery's last was not in it, whatever its offset: there has been a purge.
 	l.deliveries = slices.DeleteFunc(l.deliveries, func(d delivery) bool {

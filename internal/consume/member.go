@@ -25,7 +25,7 @@ const (
 type member struct {
 	*backend.Member
 	id   string // empty for a user's automatic member
-	user backend.UserKey
+	user iggy.UserKey
 	seat int
 	// These are guarded by group.mu.
 	topic    iggy.TopicRef
@@ -34,7 +34,7 @@ type member struct {
 }
 
 // use returns those of a user's members that match, marked as in use until done is called on each.
-func (g *group) use(user backend.UserKey, topic iggy.TopicRef, matches func(*member) bool) []*member {
+func (g *group) use(user iggy.UserKey, topic iggy.TopicRef, matches func(*member) bool) []*member {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	var found []*member
@@ -112,7 +112,7 @@ func (g *Group) seatOf(number int) backend.Seat {
 	return backend.Seat{Owner: g.service.cfg.SeatOwner, Topic: g.Key.Topic, Group: g.Key.ID, Number: number}
 }
 
-func (g *group) seated(user backend.UserKey, seat int) bool {
+func (g *group) seated(user iggy.UserKey, seat int) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	inSeat := func(m *member) bool { return m.user == user && m.seat == seat }
@@ -120,7 +120,7 @@ func (g *group) seated(user backend.UserKey, seat int) bool {
 }
 
 // countMember admits one more member. One user may have three quarters of them.
-func (s *Service) countMember(user backend.UserKey) error {
+func (s *Service) countMember(user iggy.UserKey) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.members >= s.cfg.MaxMembers || s.headcount[user] >= max(s.cfg.MaxMembers*3/4, 1) {
@@ -272,11 +272,11 @@ func (g *Group) Member(ctx context.Context, id string) (MemberInfo, error) {
 }
 
 func (g *Group) describe(ctx context.Context, state *group, m *member) (MemberInfo, error) {
-	partitions, err := m.Assigned(ctx, g.ref.TopicRef)
+	assigned, err := m.Assigned(ctx, g.ref.TopicRef)
 	state.done(m)
 	state.mu.Lock()
 	defer state.mu.Unlock()
-	return MemberInfo{m.id, partitions, g.service.expiry(state, m)}, err
+	return MemberInfo{m.id, assigned.Partitions, g.service.expiry(state, m)}, err
 }
 
 // Leave removes an explicit member, and returns once the server knows.

@@ -19,7 +19,7 @@ func (g *Group) owners(ctx context.Context, state *group) (owners map[uint32]*me
 			state.done(members...)
 			return nil, nil, err
 		}
-		for _, p := range assigned {
+		for _, p := range assigned.Partitions {
 			owners[p] = m
 		}
 	}
@@ -179,7 +179,7 @@ func (g *Group) ownersOfAll(ctx context.Context, state *group, targets []iggy.Co
 }
 
 // countOf returns how many members a user has here.
-func (g *group) countOf(user backend.UserKey) (count int) {
+func (g *group) countOf(user iggy.UserKey) (count int) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for _, m := range g.members {

@@ -70,7 +70,7 @@ type Polled struct {
 	Next  uint64
 	Count int
 	// First and Last mark the messages that were returned.
-	First, Last backend.Mark
+	First, Last iggy.Mark
 }
 
 type pollFunc func(context.Context, backend.Fetch) (*backend.Batch, error)
@@ -107,7 +107,7 @@ func readFrom(ctx context.Context, poll pollFunc, ref iggy.TopicRef, p *iggy.Par
 		if !read.Into.Add(p.ID, m) {
 			return false
 		}
-		polled.Last, polled.Next = backend.Mark{Offset: m.Offset, Timestamp: m.Timestamp}, m.Offset+1
+		polled.Last, polled.Next = iggy.Mark{Offset: m.Offset, Timestamp: m.Timestamp}, m.Offset+1
 		if polled.Count++; polled.Count == 1 {
 			polled.First = polled.Last
 		}

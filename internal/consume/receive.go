@@ -116,7 +116,8 @@ func (r *receiveRound) run(ctx context.Context) (Delivery, error) {
 	r.freed = r.state.freed
 	r.state.mu.Unlock()
 
-	assigned, err := r.member.Assigned(ctx, r.ref.TopicRef)
+	assignment, err := r.member.Assigned(ctx, r.ref.TopicRef)
+	assigned := assignment.Partitions
 	if err != nil {
 		return Delivery{}, err
 	}

@@ -72,8 +72,8 @@ func InDoubt(err error) bool {
 	}
 }
 
-// Passing reports whether err says nothing about the request itself, so that a read may work when repeated.
-func Passing(err error) bool {
+// Transient reports whether err says nothing about the request itself, so that a read may work when repeated.
+func Transient(err error) bool {
 	switch CodeOf(err) {
 	case BackendUnavailable, BackendUnsupported, Overloaded, ShuttingDown, RateLimited, LoginThrottled, TooManyStreams:
 		return true

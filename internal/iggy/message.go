@@ -17,6 +17,15 @@ type Message struct {
 	Payload    []byte
 }
 
+// Mark identifies a message without its content.
+type Mark struct {
+	Offset    uint64
+	Timestamp uint64
+}
+
+// Mark returns the message's Mark.
+func (m *Message) Mark() Mark { return Mark{m.Offset, m.Timestamp} }
+
 // HeadersSize returns the size of the message's header block in the widest dialect.
 func (m *Message) HeadersSize() int {
 	const framing = 2 * (1 + 4) // a kind and a length each for key and value

@@ -89,6 +89,15 @@ func (p *Partition) End() uint64 {
 	return p.CurrentOffset + 1
 }
 
+// Oldest returns an offset from which the partition has kept its messages. Where it has no holes, that is the first.
+func (p *Partition) Oldest() uint64 { return p.End() - min(p.Messages, p.End()) }
+
+// AverageSize returns about the size of one message, and at least 1.
+func (p *Partition) AverageSize() int { return int(p.Size/max(p.Messages, 1)) + 1 }
+
+// HasFrom reports whether the partition has messages at or after an offset.
+func (p *Partition) HasFrom(offset uint64) bool { return offset < p.End() && p.Messages > 0 }
+
 // Group is a consumer group.
 type Group struct {
 	ID              uint32

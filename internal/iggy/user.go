@@ -48,3 +48,9 @@ type AccessToken struct {
 	Name      string
 	ExpiresAt uint64 // 0 is never
 }
+
+// UserKey tells the credential's user from a later one with the same id.
+type UserKey struct {
+	ID   uint32
+	Name string
+}

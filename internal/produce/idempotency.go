@@ -7,13 +7,12 @@ import (
 	"sync"
 	"time"
 
-	"iggy-gateway/internal/backend"
 	"iggy-gateway/internal/iggy"
 )
 
 // IdempotencyKey is a caller's key within its user and topic.
 type IdempotencyKey struct {
-	User backend.UserKey
+	User iggy.UserKey
 	// The topic is known by its identity, or by its spelling for a user who may not read it.
 	Topic    iggy.TopicKey
 	Spelling iggy.TopicRef
@@ -35,7 +34,7 @@ type Replies struct {
 
 	mu      sync.Mutex
 	records map[IdempotencyKey]*record
-	users   map[backend.UserKey]*userReplies
+	users   map[iggy.UserKey]*userReplies
 	size    int
 }
 
@@ -59,7 +58,7 @@ func (r *record) size() int {
 
 // NewReplies returns a store that keeps each reply for ttl and at most limit bytes in all.
 func NewReplies(ttl time.Duration, limit int) *Replies {
-	return &Replies{ttl: ttl, limit: limit, records: map[IdempotencyKey]*record{}, users: map[backend.UserKey]*userReplies{}}
+	return &Replies{ttl: ttl, limit: limit, records: map[IdempotencyKey]*record{}, users: map[iggy.UserKey]*userReplies{}}
 }
 
 // Once returns the reply that key already has, waiting for it if the first request is still running.
@@ -120,7 +119,7 @@ func (s *Replies) finish(r *record) {
 	}
 }
 
-func (s *Replies) expire(now time.Time, user backend.UserKey) {
+func (s *Replies) expire(now time.Time, user iggy.UserKey) {
 	for u := s.users[user]; u != nil && u.size > 0 && now.After(u.oldestFirst.Front().Value.(*record).expires); {
 		s.dropOldest(u)
 	}

@@ -7,15 +7,15 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/stretchr/testify/require"
+	"iggy-gateway/internal/iggy"
 
-	"iggy-gateway/internal/backend"
+	"github.com/stretchr/testify/require"
 )
 
 // sends reports whether a key had no reply, so that its request was sent.
 func sends(t *testing.T, s *Replies, user uint32, key string) bool {
 	t.Helper()
-	earlier, err := s.Once(t.Context(), IdempotencyKey{User: backend.UserKey{ID: user}, Key: key}, [sha256.Size]byte{}, func() *Reply {
+	earlier, err := s.Once(t.Context(), IdempotencyKey{User: iggy.UserKey{ID: user}, Key: key}, [sha256.Size]byte{}, func() *Reply {
 		return &Reply{Body: make([]byte, 600)}
 	})
 	require.NoError(t, err)

@@ -24,9 +24,9 @@ type option struct {
 func (m model) options() []option {
 	unlimited := strconv.FormatUint(iggy.Unlimited, 10)
 	options := []option{
-		{wire.OptionCompression, iggy.String, "none", m.Version == wire.V09, []string{"none", "gzip"}},
-		{wire.OptionExpiry, iggy.Uint64, unlimited, true, nil},
-		{wire.OptionMaxSize, iggy.Uint64, unlimited, true, nil},
+		{iggy.OptionCompression, iggy.String, "none", m.Version == wire.V09, []string{"none", "gzip"}},
+		{iggy.OptionExpiry, iggy.Uint64, unlimited, true, nil},
+		{iggy.OptionMaxSize, iggy.Uint64, unlimited, true, nil},
 		{"segment_size", iggy.Uint64, strconv.Itoa(defaultSegmentSize), false, nil},
 		{"messages_required_to_save", iggy.Uint32, "1024", false, nil},
 		{"size_of_messages_required_to_save", iggy.Uint64, "1048576", false, nil},
@@ -103,8 +103,8 @@ func (c *conn) applyOptions(t *topic, given []iggy.Field, create bool) {
 		n, _ := strconv.ParseUint(field.Text(), 10, 64) // it is canonical
 		return n
 	}
-	t.Expiry, t.MaxSize, t.segmentSize = number(wire.OptionExpiry), number(wire.OptionMaxSize), number("segment_size")
+	t.Expiry, t.MaxSize, t.segmentSize = number(iggy.OptionExpiry), number(iggy.OptionMaxSize), number("segment_size")
 	refuseIf(t.segmentSize < 1<<20 || t.segmentSize > defaultSegmentSize || t.segmentSize%512 != 0, iggy.StatusInvalidOption)
-	compression, _ := t.Option(wire.OptionCompression)
+	compression, _ := t.Option(iggy.OptionCompression)
 	t.Compression = uint8(1 + slices.Index(known[0].values, compression.Text()))
 }

@@ -22,6 +22,8 @@ type Polled struct {
 	Messages  []iggy.Message
 	// Cut tells the decoder that the reply's tail was thrown away, so that it keeps the whole messages before it.
 	Cut bool
+	// Unfinished marks the first message if the cut left its head, but not all of it.
+	Unfinished iggy.Mark
 }
 
 func (c *coder) polled(p *Polled) {
@@ -47,6 +49,7 @@ func (c *coder) polled(p *Polled) {
 
 func (c *coder) decodePolled(p *Polled, count uint32) {
 	const smallestMessage = 41
+	whole := *c
 	p.Messages = slices.Grow(p.Messages[:0], min(int(count), len(c.buf)/smallestMessage))
 	for len(c.buf) > 0 {
 		if c.v >= V09 {
@@ -61,9 +64,26 @@ func (c *coder) decodePolled(p *Polled, count uint32) {
 	switch {
 	case p.Cut && errors.Is(c.err, errShort):
 		c.err = nil
+		if len(p.Messages) == 0 {
+			p.Unfinished = whole.firstMark()
+		}
 	case c.err == nil && !p.Cut && len(p.Messages) != int(count):
 		c.failf("%d messages came where %d were announced", len(p.Messages), count)
 	}
+}
+
+// firstMark reads the head of the next stored message.
+func (c *coder) firstMark() iggy.Mark {
+	if c.v < V09 {
+		var m iggy.Message
+		c.storedMessage(&m) // which fills in the head before it misses the payload
+		return m.Mark()
+	}
+	if len(c.buf) < batchHeadSize+messageHeadSize {
+		return iggy.Mark{}
+	}
+	delta := le.Uint32(c.buf[batchHeadSize+atOffsetDelta:])
+	return iggy.Mark{Offset: le.Uint64(c.buf[8:]) + uint64(delta), Timestamp: le.Uint64(c.buf[16:])}
 }
 
 // Poll reads up to Count messages at once. The gateway never sets AutoCommit.

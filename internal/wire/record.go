@@ -6,16 +6,6 @@ import (
 	"iggy-gateway/internal/iggy"
 )
 
-// Keys of the options that stand in for what older dialects hold in fixed fields.
-const (
-	OptionExpiry      = "message_expiry"
-	OptionMaxSize     = "max_topic_size"
-	OptionCompression = "compression_algorithm"
-	OptionName        = "name"
-	OptionUsername    = "username"
-	OptionStatus      = "status"
-)
-
 // field is a header or an option. Keys are strings; 0.0 does not say so.
 func (c *coder) field(f *iggy.Field) {
 	if c.v > V00 {
@@ -90,7 +80,7 @@ func (c *coder) topic(t *iggy.Topic) {
 		c.sized(func() { c.options(&t.Defaulted) })
 	}
 	if c.v >= V010 && c.decoding {
-		t.Expiry, t.MaxSize = limitOption(t, OptionExpiry), limitOption(t, OptionMaxSize)
+		t.Expiry, t.MaxSize = limitOption(t, iggy.OptionExpiry), limitOption(t, iggy.OptionMaxSize)
 	}
 }
 

@@ -103,10 +103,10 @@ func rustRequests(t *testing.T) map[string]Command {
 		"login with token": &LoginWithToken{Greeting: greeting, Secret: byToken.(*LoginWithToken).Secret, Token: means("create token")["token"].(string)},
 		"bind":             &Bind{Greeting: greeting, Identity: identity, Secret: secret},
 		"create topic": &CreateTopic{Stream: shop, Partitions: 2, Name: "draft", Options: []iggy.Field{
-			iggy.StringField("consumer_offset_durability", "replicated"), iggy.StringField("durability", "persisted"), iggy.Uint64Field(OptionExpiry, hour),
+			iggy.StringField("consumer_offset_durability", "replicated"), iggy.StringField("durability", "persisted"), iggy.Uint64Field(iggy.OptionExpiry, hour),
 		}},
 		"update topic": &UpdateTopic{Topic: iggy.TopicRef{Stream: shop, Topic: name("draft")}, Name: "events", Options: []iggy.Field{
-			iggy.Uint64Field(OptionMaxSize, 1<<31), iggy.Uint64Field(OptionExpiry, 2*hour),
+			iggy.Uint64Field(iggy.OptionMaxSize, 1<<31), iggy.Uint64Field(iggy.OptionExpiry, 2*hour),
 		}},
 		"get route":                           &GetRoute{Topic: events, Partition: 1},
 		"send":                                sdkSend(1_790_000_000_000_001, 1_790_000_000_000_002),

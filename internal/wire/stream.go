@@ -85,9 +85,9 @@ func (*UpdateStream) Spec() *Spec { return updateStream }
 
 func (m *UpdateStream) request(c *coder) {
 	if c.v >= V010 {
-		options := []iggy.Field{iggy.StringField(OptionName, m.Name)}
+		options := []iggy.Field{iggy.StringField(iggy.OptionName, m.Name)}
 		c.patch(scopeStream, func() { c.identifier(&m.Stream) }, &options)
-		set(c, &m.Name, takeText(&options, OptionName))
+		set(c, &m.Name, takeText(&options, iggy.OptionName))
 		return
 	}
 	c.identifier(&m.Stream)

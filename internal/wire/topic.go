@@ -121,10 +121,10 @@ func (*UpdateTopic) Spec() *Spec { return updateTopic }
 
 func (m *UpdateTopic) request(c *coder) {
 	if c.v >= V010 {
-		options := withText(OptionName, m.Name, m.Options)
+		options := withText(iggy.OptionName, m.Name, m.Options)
 		c.patch(scopeTopic, func() { c.topicRef(&m.Topic) }, &options)
 		if c.decoding {
-			m.Name = takeText(&options, OptionName)
+			m.Name = takeText(&options, iggy.OptionName)
 			m.Options = options
 		}
 		return

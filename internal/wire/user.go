@@ -91,10 +91,10 @@ func (*UpdateUser) Spec() *Spec { return updateUser }
 
 func (m *UpdateUser) request(c *coder) {
 	if c.v >= V010 {
-		options := withText(OptionStatus, statusNames[m.Status], withText(OptionUsername, m.Name, nil))
+		options := withText(iggy.OptionStatus, statusNames[m.Status], withText(iggy.OptionUsername, m.Name, nil))
 		c.patch(scopeUser, func() { c.identifier(&m.User) }, &options)
-		set(c, &m.Name, takeText(&options, OptionUsername))
-		set(c, &m.Status, iggy.UserStatus(max(0, slices.Index(statusNames, takeText(&options, OptionStatus)))))
+		set(c, &m.Name, takeText(&options, iggy.OptionUsername))
+		set(c, &m.Status, iggy.UserStatus(max(0, slices.Index(statusNames, takeText(&options, iggy.OptionStatus)))))
 		return
 	}
 	c.identifier(&m.User)

@@ -1,4 +1,4 @@
-package backend
+package conn
 
 import (
 	"bytes"
@@ -24,22 +24,22 @@ type prober struct {
 	address string
 }
 
-func (b *Backend) detect(address string) (*server, error) {
-	for _, step := range []func(prober) (*server, error){prober.byProbe, prober.byCluster, prober.byOldCommands} {
-		conn, err := b.dial(address)
+func (d *Dialer) detect(address string) (*Server, error) {
+	for _, step := range []func(prober) (*Server, error){prober.byProbe, prober.byCluster, prober.byOldCommands} {
+		conn, err := d.dial(address)
 		if err != nil {
 			return nil, err
 		}
-		_ = conn.SetDeadline(time.Now().Add(min(dialTimeout, b.cfg.Timeout))) // fails only once closed, and so do reads
+		_ = conn.SetDeadline(time.Now().Add(min(dialTimeout, d.cfg.Timeout))) // fails only once closed, and so do reads
 		srv, err := step(prober{conn, address})
 		_ = conn.Close()
 		switch {
 		case err != nil:
 			return nil, err
 		case srv == nil:
-		case b.cfg.Dialect != "" && b.cfg.Dialect != srv.version.Dialect():
+		case d.cfg.Dialect != "" && d.cfg.Dialect != srv.Version.Dialect():
 			return nil, iggy.Errorf(iggy.BackendUnsupported, "The server at %s speaks dialect %s, but --dialect demands %s. Change one of them.",
-				address, srv.version.Dialect(), b.cfg.Dialect)
+				address, srv.Version.Dialect(), d.cfg.Dialect)
 		default:
 			return srv, nil
 		}
@@ -71,7 +71,7 @@ func (p prober) closedEarly() error {
 }
 
 // byProbe knows 0.8 and the numbered protocols by how they read one ambiguous frame.
-func (p prober) byProbe() (*server, error) {
+func (p prober) byProbe() (*Server, error) {
 	answer := make([]byte, wire.V09.HeaderSize())
 	_, _ = p.Write(wire.Probe()) // a failure shows in the read
 	n, err := io.ReadFull(p, answer[:16])
@@ -92,7 +92,7 @@ func (p prober) byProbe() (*server, error) {
 	switch {
 	case err != nil || headerErr != nil || second.BodySize != 0:
 	case second.Status == iggy.StatusUnauthenticated:
-		return &server{version: wire.V08, tokens: true}, nil
+		return &Server{Version: wire.V08, Tokens: true}, nil
 	case second.Status == iggy.StatusInvalidCommand:
 		return nil, p.unsupported("0.2.12 to 0.4")
 	case second.Status == 0:
@@ -107,7 +107,7 @@ func (p prober) byProbe() (*server, error) {
 
 // byProtocol announces a protocol that no numbered server accepts. Its refusal, which comes before
 // it looks at the credentials, names the range that it does accept.
-func (p prober) byProtocol() (*server, error) {
+func (p prober) byProtocol() (*Server, error) {
 	const retired = wire.Protocol09 - 1<<10
 	head, err := p.exchange(wire.V09, &wire.Login{
 		Greeting: wire.Greeting{Protocol: retired, SDK: sdkName, SDKVersion: "probe"}, Username: "probe", Password: "probe",
@@ -120,7 +120,7 @@ func (p prober) byProtocol() (*server, error) {
 	}
 	for _, v := range []wire.Version{wire.V010, wire.V09} {
 		if head.Oldest <= v.Protocol() && v.Protocol() <= head.Newest {
-			return &server{version: v, tokens: true}, nil
+			return &Server{Version: v, Tokens: true}, nil
 		}
 	}
 	return nil, p.found("accepts protocols %s to %s, and the gateway speaks %s (Iggy 0.9) and %s (Iggy 0.10). Upgrade the older of the two.",
@@ -128,7 +128,7 @@ func (p prober) byProtocol() (*server, error) {
 }
 
 // byCluster knows 0.7 by its refusal to list the nodes before login.
-func (p prober) byCluster() (*server, error) {
+func (p prober) byCluster() (*Server, error) {
 	if status, err := p.ask(wire.V07, &wire.Ping{}); status == hungUp {
 		return nil, p.closedEarly()
 	} else if err != nil || status != 0 {
@@ -138,7 +138,7 @@ func (p prober) byCluster() (*server, error) {
 	case status == hungUp:
 		return nil, nil
 	case err == nil && status == iggy.StatusUnauthenticated:
-		return &server{version: wire.V07, tokens: true}, nil
+		return &Server{Version: wire.V07, Tokens: true}, nil
 	case err == nil && status == 0:
 		return nil, p.unsupported("0.6")
 	default:
@@ -147,7 +147,7 @@ func (p prober) byCluster() (*server, error) {
 }
 
 // byOldCommands dates a server from before 0.6 by the commands that it knows.
-func (p prober) byOldCommands() (*server, error) {
+func (p prober) byOldCommands() (*Server, error) {
 	one := iggy.Number(1)
 	switch status, err := p.ask(wire.V00, &wire.GetStats{}); {
 	case status == hungUp:
@@ -166,14 +166,14 @@ func (p prober) byOldCommands() (*server, error) {
 	}
 	switch status, err := p.ask(wire.V00, &wire.GetTokens{}); {
 	case status == hungUp:
-		return &server{version: wire.V00}, nil
+		return &Server{Version: wire.V00}, nil
 	case status != iggy.StatusUnauthenticated:
 		return nil, p.notIggy(err)
 	}
 	// No server that gets this far has a stream 0, so nothing can be purged.
 	switch status, err := p.ask(wire.V07, &wire.PurgeTopic{}); {
 	case status == hungUp:
-		return &server{version: wire.V00, tokens: true}, nil
+		return &Server{Version: wire.V00, Tokens: true}, nil
 	case err == nil:
 		return nil, p.unsupported("0.1.6 to 0.2.11")
 	default:
@@ -188,7 +188,7 @@ func (p prober) ask(v wire.Version, cmd wire.Command) (iggy.Status, error) {
 
 // exchange sends cmd and reads the reply's header. Detection ends at any reply that has a body.
 func (p prober) exchange(v wire.Version, cmd wire.Command) (wire.ReplyHeader, error) {
-	frame, err := wire.AppendRequest(nil, v, &wire.RequestHeader{Client: randomClientID()}, cmd)
+	frame, err := wire.AppendRequest(nil, v, &wire.RequestHeader{Client: RandomClientID()}, cmd)
 	if err != nil {
 		return wire.ReplyHeader{}, err
 	}
@@ -200,4 +200,9 @@ func (p prober) exchange(v wire.Version, cmd wire.Command) (wire.ReplyHeader, er
 		return wire.ReplyHeader{}, err
 	}
 	return wire.ParseReplyHeader(v, header)
+}
+
+// ErrUnsupportedRelease is the error for a server that shows only after detection that the gateway cannot use it.
+func ErrUnsupportedRelease(n *Node, versions string) error {
+	return prober{address: n.Address}.unsupported(versions)
 }

@@ -1,4 +1,4 @@
-package backend
+package conn
 
 import (
 	"context"
@@ -7,44 +7,45 @@ import (
 
 	"iggy-gateway/internal/contain"
 	"iggy-gateway/internal/iggy"
+	"iggy-gateway/internal/wait"
 )
 
 // Check pings the server, without a login, and returns its dialect.
-func (b *Backend) Check(ctx context.Context) (string, error) {
-	if err := b.checking.acquire(ctx); err != nil {
+func (d *Dialer) Check(ctx context.Context) (string, error) {
+	if err := d.checking.Acquire(ctx); err != nil {
 		return "", err
 	}
-	defer b.checking.release()
-	if b.sentinel != nil && b.sentinel.ping(ctx) == nil {
-		return b.sentinel.server.version.Dialect(), nil
+	defer d.checking.Release()
+	if d.sentinel != nil && d.sentinel.ping(ctx) == nil {
+		return d.sentinel.Server.Version.Dialect(), nil
 	}
 	var err error
-	for _, n := range b.cluster.all() {
-		var l *link
-		if l, err = b.connect(n); err == nil {
-			if b.sentinel != nil {
-				b.sentinel.retire()
+	for _, n := range d.Cluster.all() {
+		var l *Link
+		if l, err = d.connect(n); err == nil {
+			if d.sentinel != nil {
+				d.sentinel.Retire()
 			}
-			b.sentinel = l
-			return l.server.version.Dialect(), nil
+			d.sentinel = l
+			return l.Server.Version.Dialect(), nil
 		}
 	}
 	return "", err
 }
 
 // Ready is Check, and also fails while the server takes no logins.
-func (b *Backend) Ready(ctx context.Context) error {
-	if _, err := b.Check(ctx); err != nil {
+func (d *Dialer) Ready(ctx context.Context) error {
+	if _, err := d.Check(ctx); err != nil {
 		return err
 	}
-	retry := b.retryFailedLogin()
+	retry := d.retryFailedLogin()
 	if retry == nil {
 		return nil
 	}
 	const longestWait = 500 * time.Millisecond // since probes have short timeouts
 	ctx, cancel := context.WithTimeout(ctx, longestWait)
 	defer cancel()
-	_, err := retry.wait(ctx)
+	_, err := retry.Wait(ctx)
 	switch iggy.CodeOf(err) {
 	case iggy.BackendUnavailable:
 		return iggy.Errorf(iggy.BackendUnavailable, "Iggy answers pings but completes no login. Check its log; it may have to be restarted.").Because(err)
@@ -61,14 +62,14 @@ type loginHealth struct {
 	mu sync.Mutex
 	// failed is the credential of the newest login, if the server neither accepted nor refused it.
 	failed   *iggy.Credential
-	retrying *flight[struct{}]
+	retrying *wait.Flight[struct{}]
 }
 
 func (h *loginHealth) record(credential iggy.Credential, err error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	switch {
-	case unreachable(err):
+	case Unreachable(err):
 		h.failed = &credential
 	case err == nil, h.failed != nil && *h.failed == credential:
 		h.failed = nil
@@ -77,8 +78,8 @@ func (h *loginHealth) record(credential iggy.Credential, err error) {
 
 // retryFailedLogin repeats the newest login if it failed, and otherwise returns nil.
 // A replica that is not ready gets no callers, so nothing else would show that logins work again.
-func (b *Backend) retryFailedLogin() *flight[struct{}] {
-	h := &b.loginHealth
+func (d *Dialer) retryFailedLogin() *wait.Flight[struct{}] {
+	h := &d.loginHealth
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.failed == nil {
@@ -87,19 +88,19 @@ func (b *Backend) retryFailedLogin() *flight[struct{}] {
 	if h.retrying != nil {
 		return h.retrying
 	}
-	retry, credential := newFlight[struct{}](), *h.failed
+	retry, credential := wait.NewFlight[struct{}](), *h.failed
 	h.retrying = retry
-	b.background(func() {
-		l, err := contain.Call(func() (*link, error) {
-			return onSomeNode(b.cluster, func(n *node) (*link, error) { return b.login(n, credential, randomClientID()) })
+	d.Background(func() {
+		l, err := contain.Call(func() (*Link, error) {
+			return d.Cluster.OnSomeNode(func(n *Node) (*Link, error) { return d.Login(n, credential, RandomClientID()) })
 		})
 		if err == nil {
-			b.background(l.logOut)
+			d.Background(l.LogOut)
 		}
 		h.mu.Lock()
 		h.retrying = nil
 		h.mu.Unlock()
-		retry.land(struct{}{}, err)
+		retry.Land(struct{}{}, err)
 	})
 	return retry
 }

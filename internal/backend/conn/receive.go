@@ -1,4 +1,4 @@
-package backend
+package conn
 
 import (
 	"bufio"
@@ -24,9 +24,9 @@ func (e *evictedError) Error() string {
 }
 
 // receive reads replies until the link closes.
-func (l *link) receive() {
+func (l *Link) receive() {
 	size := 4 << 10
-	if l.server.version.Numbered() {
+	if l.Server.Has(NumbersRequests) {
 		size = 32 << 10 // room for a pipeline of small replies in one read
 	}
 	in := bufio.NewReaderSize(l.conn, size)
@@ -39,21 +39,21 @@ func (l *link) receive() {
 	}))
 }
 
-func (l *link) receiveOne(in *bufio.Reader) error {
-	v := l.server.version
+func (l *Link) receiveOne(in *bufio.Reader) error {
+	v := l.Server.Version
 	raw, err := in.Peek(v.HeaderSize())
 	if err != nil {
 		return err
 	}
 	head, err := wire.ParseReplyHeader(v, raw)
 	if err != nil {
-		return errors.Join(errGarbled, err)
+		return errors.Join(ErrGarbled, err)
 	}
 	_, _ = in.Discard(len(raw)) // they are buffered
 
 	l.mu.Lock()
 	number, c, writes := head.Request, l.pending[head.Request], 0
-	if !v.Numbered() || head.Eviction != 0 {
+	if !l.Server.Has(NumbersRequests) || head.Eviction != 0 {
 		c = nil
 		for number, c = range l.pending {
 			if c.write {
@@ -65,13 +65,13 @@ func (l *link) receiveOne(in *bufio.Reader) error {
 	switch {
 	case head.Eviction != 0:
 		return &evictedError{head, writes == 1 && (head.Eviction == wire.NoSession || head.Eviction == wire.SessionTooLow)}
-	case c == nil && !v.Numbered(): // a server that shuts down says so unasked
+	case c == nil && !l.Server.Has(NumbersRequests): // a server that shuts down says so unasked
 		return fmt.Errorf("the server sent status %d unasked", head.Status)
 	case c == nil: // a new primary can deliver a reply to the wrong connection
 		_, err = in.Discard(head.BodySize)
 		return err
 	case c.keep == 0 && head.BodySize > wire.MaxFrame:
-		return errors.Join(errGarbled, fmt.Errorf("a reply announces %d bytes", head.BodySize))
+		return errors.Join(ErrGarbled, fmt.Errorf("a reply announces %d bytes", head.BodySize))
 	}
 
 	body, err := readBody(in, head.BodySize, c.keep)
@@ -86,7 +86,7 @@ func (l *link) receiveOne(in *bufio.Reader) error {
 	l.mu.Unlock()
 	if waiting {
 		c.head, c.body = head, body
-		l.slots.release()
+		l.slots.Release()
 		close(c.done)
 	}
 	if drained {

@@ -1,9 +1,8 @@
-package backend
+package conn
 
 import (
 	"cmp"
 	"context"
-	"errors"
 	"net"
 	"runtime"
 	"sync"
@@ -13,6 +12,7 @@ import (
 	"iggy-gateway/internal/buffer"
 	"iggy-gateway/internal/contain"
 	"iggy-gateway/internal/iggy"
+	"iggy-gateway/internal/wait"
 	"iggy-gateway/internal/wire"
 )
 
@@ -20,26 +20,18 @@ import (
 // Older servers get one request at a time, since they delay every pipelined reply by 40 ms.
 const pipelineDepth = 128
 
-// The ways in which a link fails a call.
-var (
-	errNotSent = errors.New("the request was not sent")
-	errSilent  = errors.New("the server did not answer in time")
-	errGarbled = errors.New("the server's reply is malformed")
-	errRetired = errors.New("the gateway closed the connection")
-)
-
-// A link is one connection. Its own goroutine reads every reply whether or not the caller
+// A Link is one connection. Its own goroutine reads every reply whether or not the caller
 // still waits, so a caller that gives up cannot leave it out of step.
-type link struct {
-	backend *Backend
-	node    *node
-	server  *server
-	conn    net.Conn
+type Link struct {
+	dialer *Dialer
+	Node   *Node
+	Server *Server
+	conn   net.Conn
 	// slots holds a token for each request that awaits its reply.
-	slots lock
-	// session is set by the login, before established is. A borrowed one belongs to another link.
-	session     *session
-	borrowed    bool
+	slots wait.Lock
+	// Session is set by the login, before established is. A borrowed one belongs to another link.
+	Session     *Session
+	Borrowed    bool
 	established atomic.Bool
 	closed      atomic.Bool
 	// weight is about the bytes that the requests in flight and their replies move.
@@ -73,107 +65,47 @@ type call struct {
 	err  error
 }
 
-func newLink(b *Backend, n *node, srv *server, conn net.Conn) *link {
+func newLink(d *Dialer, n *Node, srv *Server, conn net.Conn) *Link {
 	depth := 1
-	if srv.version.Numbered() {
+	if srv.Has(NumbersRequests) {
 		depth = pipelineDepth
 	}
-	return &link{
-		backend: b, node: n, server: srv, conn: conn,
-		slots: make(lock, depth), session: newSession(randomClientID()), pending: map[uint64]*call{},
+	return &Link{
+		dialer: d, Node: n, Server: srv, conn: conn,
+		slots: make(wait.Lock, depth), Session: newSession(RandomClientID()), pending: map[uint64]*call{},
 	}
 }
 
-func (l *link) load() int { return len(l.slots) }
+// Load returns how many requests await a reply.
+func (l *Link) Load() int { return len(l.slots) }
 
-// roomy reports whether a request would not wait long here. For small ones a pipeline is cheaper than a second
+// Roomy reports whether a request would not wait long here. For small ones a pipeline is cheaper than a second
 // connection. Large ones are better spread, so that more of the server's threads copy them and none holds up the rest.
-func (l *link) roomy() bool { return l.load() <= cap(l.slots)/2 && l.weight.Load() < 256<<10 }
+func (l *Link) Roomy() bool { return l.Load() <= cap(l.slots)/2 && l.weight.Load() < 256<<10 }
 
-func (l *link) alive() bool { return l != nil && !l.closed.Load() }
-
-// exchange sends a request and decodes its reply into r.cmd. It is the only way to a server, so the guards sit here.
-//
-// An *iggy.Error or errNotSent means that nothing went out. After any other error the request may have been applied.
-func (l *link) exchange(ctx context.Context, r *request) (iggy.Status, error) {
-	if err := guard(l.server, r.cmd); err != nil {
-		return 0, err
-	}
-	if ctx.Err() != nil {
-		return 0, abandoned(ctx)
-	}
-	if err := l.slots.queue(ctx); err != nil {
-		return 0, err
-	}
-	c := &call{done: make(chan struct{}), allowed: l.backend.cfg.Timeout + r.wait, keep: r.keep, write: r.cmd.Spec().Class() != wire.Read}
-	l.weight.Add(int64(r.size + r.keep))
-	defer l.weight.Add(-int64(r.size + r.keep))
-	if err := l.send(c, r); err != nil {
-		l.slots.release()
-		return 0, err
-	}
-	select {
-	case <-c.done:
-	case <-ctx.Done():
-		if r.wait > 0 {
-			_ = l.send(nil, &request{cmd: &wire.CancelPoll{}, header: wire.RequestHeader{Request: r.header.Request}, numbered: true})
-		}
-		return 0, ctx.Err()
-	}
-	if c.err != nil {
-		return 0, c.err
-	}
-	return l.decode(c, r)
-}
-
-func (l *link) decode(c *call, r *request) (iggy.Status, error) {
-	r.head = c.head
-	if c.head.Status != 0 {
-		return c.head.Status, nil
-	}
-	var body []byte
-	if c.body != nil {
-		body = c.body.B
-	}
-	if r.polled != nil {
-		r.polled.Cut = len(body) < c.head.BodySize
-	}
-	status, err := wire.DecodeReply(l.server.version, r.cmd, body)
-	if r.polled != nil && err == nil {
-		r.body = c.body // the messages point into it
-	} else {
-		c.body.Free()
-	}
-	switch {
-	case errors.Is(err, wire.ErrMissing):
-		return iggy.StatusNotFound, nil
-	case err != nil:
-		err = errors.Join(errGarbled, err)
-		l.fail(err)
-	}
-	return status, err
-}
+// Alive reports whether the link, which may be nil, is open.
+func (l *Link) Alive() bool { return l != nil && !l.closed.Load() }
 
 // send numbers and queues a request, and writes the queue out unless another caller is doing that.
 // Requests that arrive during a write share the next one. A nil call expects no reply.
-func (l *link) send(c *call, r *request) error {
+func (l *Link) send(c *call, r *Request) error {
 	l.mu.Lock()
 	if l.closed.Load() {
 		l.mu.Unlock()
-		return errNotSent
+		return ErrNotSent
 	}
-	header := &r.header
-	header.Client, header.Session = cmp.Or(r.onBehalfOf, l.session.client), l.session.number
-	if l.established.Load() && c != nil && r.cmd.Spec().Class() == wire.Read { // so that a 0.10 node shows the session its own writes
-		header.Context.MetadataOp = max(header.Context.MetadataOp, l.session.commit.Load())
+	header := &r.Header
+	header.Client, header.Session = cmp.Or(r.OnBehalfOf, l.Session.Client), l.Session.number
+	if l.established.Load() && c != nil && r.Cmd.Spec().Class() == wire.Read { // so that a 0.10 node shows the session its own writes
+		header.Context.MetadataOp = max(header.Context.MetadataOp, l.Session.Commit.Load())
 	}
-	if !r.numbered {
-		header.Request = l.session.requests.Add(1)
+	if !r.Numbered {
+		header.Request = l.Session.requests.Add(1)
 	}
 	if l.unsent == nil {
-		l.unsent = buffer.Get(r.size + 1024)
+		l.unsent = buffer.Get(r.Size + 1024)
 	}
-	l.unsent.Grow(r.size + 1024)
+	l.unsent.Grow(r.Size + 1024)
 	if err := l.encode(r); err != nil {
 		l.mu.Unlock()
 		return err
@@ -206,9 +138,9 @@ func (l *link) send(c *call, r *request) error {
 }
 
 // encode adds a request to the queue, whole or not at all. The caller holds l.mu, which a panic must not leave locked.
-func (l *link) encode(r *request) (err error) {
+func (l *Link) encode(r *Request) (err error) {
 	defer contain.Into(&err)
-	queue, err := wire.AppendRequest(l.unsent.B, l.server.version, &r.header, r.cmd)
+	queue, err := wire.AppendRequest(l.unsent.B, l.Server.Version, &r.Header, r.Cmd)
 	if err != nil {
 		return iggy.Errorf(iggy.InvalidField, "The request cannot be put in Iggy's protocol: %v.", err)
 	}
@@ -217,7 +149,7 @@ func (l *link) encode(r *request) (err error) {
 }
 
 // flush writes the queue once and reports whether it has filled again.
-func (l *link) flush() bool {
+func (l *Link) flush() bool {
 	l.mu.Lock()
 	out := l.unsent
 	l.unsent = nil
@@ -233,7 +165,7 @@ func (l *link) flush() bool {
 }
 
 // setAlarm makes sure that the watchdog fires by deadline. The caller holds l.mu.
-func (l *link) setAlarm(deadline time.Time) {
+func (l *Link) setAlarm(deadline time.Time) {
 	if !l.alarm.IsZero() && !deadline.Before(l.alarm) {
 		return
 	}
@@ -245,7 +177,7 @@ func (l *link) setAlarm(deadline time.Time) {
 	}
 }
 
-func (l *link) checkDeadlines() {
+func (l *Link) checkDeadlines() {
 	l.mu.Lock()
 	l.alarm = time.Time{}
 	late, now := false, time.Now()
@@ -259,12 +191,12 @@ func (l *link) checkDeadlines() {
 	}
 	l.mu.Unlock()
 	if late {
-		l.fail(errSilent)
+		l.fail(ErrSilent)
 	}
 }
 
 // fail closes the link and ends every call on it with err.
-func (l *link) fail(err error) {
+func (l *Link) fail(err error) {
 	l.mu.Lock()
 	if l.closed.Swap(true) {
 		l.mu.Unlock()
@@ -279,21 +211,21 @@ func (l *link) fail(err error) {
 
 	_ = l.conn.Close()
 	if !retiring {
-		l.node.server.CompareAndSwap(l.server, nil)
+		l.Node.server.CompareAndSwap(l.Server, nil)
 	}
-	l.node.open.Add(-1)
-	l.backend.linksMu.Lock()
-	delete(l.backend.links, l)
-	l.backend.linksMu.Unlock()
+	l.Node.open.Add(-1)
+	l.dialer.linksMu.Lock()
+	delete(l.dialer.links, l)
+	l.dialer.linksMu.Unlock()
 	for _, c := range calls {
 		c.err = err
-		l.slots.release()
+		l.slots.Release()
 		close(c.done)
 	}
 }
 
-// retire closes the link once the requests on it are answered.
-func (l *link) retire() {
+// Retire closes the link once the requests on it are answered.
+func (l *Link) Retire() {
 	l.mu.Lock()
 	l.retiring = true
 	idle := len(l.pending) == 0
@@ -303,11 +235,14 @@ func (l *link) retire() {
 	}
 }
 
-func (l *link) ping(ctx context.Context) error {
-	status, err := l.exchange(ctx, &request{cmd: &wire.Ping{}})
+func (l *Link) ping(ctx context.Context) error {
+	status, err := l.Exchange(ctx, &Request{Cmd: &wire.Ping{}})
 	if status != 0 {
-		err = errGarbled
+		err = ErrGarbled
 		l.fail(err)
 	}
 	return err
 }
+
+// Close ends the link at once, and fails the requests on it.
+func (l *Link) Close() { l.fail(errRetired) }

@@ -1,0 +1,106 @@
+// Package wait has the ways in which one request waits for another. Each gives up when its context ends.
+package wait
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"iggy-gateway/internal/iggy"
+)
+
+// Lock is a mutex, or with a capacity above one a semaphore. Its waiters get it in the order in which they came.
+type Lock chan struct{}
+
+// NewLock returns a Lock for one holder.
+func NewLock() Lock { return make(Lock, 1) }
+
+// Try takes the Lock if it is free.
+func (l Lock) Try() bool {
+	select {
+	case l <- struct{}{}:
+		return true
+	default:
+		return false
+	}
+}
+
+// Acquire waits for the Lock.
+func (l Lock) Acquire(ctx context.Context) error {
+	select {
+	case l <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return Abandoned(ctx)
+	}
+}
+
+// longestQueue bounds a wait behind the gateway's own requests. It is apart from the time that the server is given.
+const longestQueue = 30 * time.Second
+
+// Queue is Acquire for a Lock that is held while the server is asked.
+func (l Lock) Queue(ctx context.Context) error {
+	if l.Try() {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, longestQueue)
+	defer cancel()
+	return l.Acquire(ctx)
+}
+
+// Release frees the Lock.
+func (l Lock) Release() { <-l }
+
+// A Turnstile lets a few callers at the server at a time. The others wait for as long as the line moves.
+type Turnstile struct {
+	places  Lock
+	answers atomic.Uint64
+}
+
+// NewTurnstile returns a Turnstile with so many places.
+func NewTurnstile(width int) *Turnstile { return &Turnstile{places: make(Lock, width)} }
+
+// Enter waits for a place, and gives up once the server has answered nobody for all of stall.
+func (t *Turnstile) Enter(ctx context.Context, stall time.Duration) error {
+	for {
+		before := t.answers.Load()
+		round, cancel := context.WithTimeout(ctx, stall)
+		err := t.places.Acquire(round)
+		cancel()
+		if err == nil || ctx.Err() != nil || t.answers.Load() == before {
+			return err
+		}
+	}
+}
+
+// Leave frees the place. answered says whether the server gave this caller its verdict.
+func (t *Turnstile) Leave(answered bool) {
+	if answered {
+		t.answers.Add(1)
+	}
+	t.places.Release()
+}
+
+// Abandoned is the error for a context that ended before anything was written.
+func Abandoned(ctx context.Context) error {
+	return iggy.Errorf(iggy.BackendUnavailable, "Iggy did not get to the request in time. Nothing was written; retry shortly.").
+		Because(ctx.Err())
+}
+
+// Sleep fails unless it has waited all of d.
+func Sleep(ctx context.Context, d time.Duration) error {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+		return nil
+	case <-ctx.Done():
+		return Abandoned(ctx)
+	}
+}
+
+// FirstPause is the wait before a command is first repeated.
+const FirstPause = 2 * time.Millisecond
+
+// NextPause returns the wait before the repeat after that.
+func NextPause(pause time.Duration) time.Duration { return min(2*pause, 50*time.Millisecond) }
