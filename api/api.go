@@ -16,37 +16,24 @@ import (
 
 	"github.com/go-chi/chi/v5"
 
-	"iggy-gateway/internal/backend"
-	"iggy-gateway/internal/buffer"
-	"iggy-gateway/internal/consume"
 	"iggy-gateway/internal/iggy"
 	"iggy-gateway/internal/peers"
-	"iggy-gateway/internal/produce"
-	"iggy-gateway/internal/seal"
+	"iggy-gateway/internal/service"
 	"iggy-gateway/internal/telemetry"
 	"iggy-gateway/middleware"
 	"iggy-gateway/translate"
 )
 
-// API holds what the handlers work with. Peers and Rate may be nil.
+// API holds what the handlers work with. Peers may be nil.
 type API struct {
 	Version string
 	Limits  translate.Limits
 	// BodyTimeout is how long an upload may stall.
 	BodyTimeout time.Duration
-	// Traceparents puts a request's trace in the messages that it sends.
-	Traceparents bool
 
-	Backend   *backend.Backend
-	Producer  *produce.Producer
-	Replies   *produce.Replies
-	Consumer  *consume.Service
+	Service   *service.Service
 	Peers     *peers.Ring
-	Sealer    *seal.Sealer
 	Receipts  *translate.Receipts
-	Memory    *buffer.Budget
-	Streams   *middleware.Streams
-	Rate      *middleware.RateLimit
 	Telemetry *telemetry.Telemetry
 
 	leaving atomic.Bool

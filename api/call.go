@@ -2,14 +2,16 @@ package api
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"net/url"
 
 	"github.com/go-chi/chi/v5"
 
-	"iggy-gateway/internal/backend"
+	"iggy-gateway/internal/auth"
 	"iggy-gateway/internal/buffer"
 	"iggy-gateway/internal/iggy"
+	"iggy-gateway/internal/service"
 	"iggy-gateway/internal/telemetry"
 	"iggy-gateway/middleware"
 	"iggy-gateway/translate"
@@ -18,27 +20,26 @@ import (
 // A call is one request, with its path and query read and its caller known.
 type call struct {
 	*middleware.Exchange
-	api    *API
-	r      *http.Request
-	ctx    context.Context
-	client *backend.Client
-	query  translate.Query
+	api   *API
+	r     *http.Request
+	ctx   context.Context
+	query translate.Query
+	// session is nil on a public route, and admin on all but those that no scoped token reaches.
+	session *service.Session
+	admin   service.Admin
 
 	// What the path names.
-	group     iggy.GroupRef
-	subject   iggy.Identifier // a consumer or a user
-	number    uint32          // a partition or a client
-	text      string          // a member or a token's name
-	forwarded bool
+	topic    iggy.TopicRef
+	group    iggy.Identifier
+	consumer iggy.Identifier
+	user     iggy.Identifier
+	number   uint32 // a partition or a client
+	name     string // a member or a token
 
-	// What the call holds until it ends.
-	body   *buffer.Buffer
-	memory buffer.Reservation
-	open   bool
+	body *buffer.Buffer
 }
 
-func (c *call) stream() iggy.Identifier { return c.group.Stream }
-func (c *call) topic() iggy.TopicRef    { return c.group.TopicRef }
+func (c *call) groupRef() iggy.GroupRef { return iggy.GroupRef{TopicRef: c.topic, Group: c.group} }
 
 func (a *API) serve(route route) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
@@ -53,45 +54,52 @@ func (a *API) serve(route route) http.HandlerFunc {
 			err = route.handle(c)
 		}
 		switch {
-		case err == nil:
+		case err == nil, errors.Is(err, service.ErrForwarded):
 		case route.events && (c.Started() || iggy.Transient(err)):
 			c.endEvents(err)
-		case c.client != nil && c.body == nil:
-			c.unreserve()
-			c.SendProblemEarly(r, c.Problem(err))
+		case c.session != nil && c.body == nil:
+			c.session.FreeMemory()
+			c.SendProblemEarly(r, c.problem(err))
 		default:
-			c.Fail(err)
+			c.SendProblem(c.problem(err))
 		}
 	}
 }
 
-func (c *call) admit(route *route) (err error) {
+func (c *call) admit(route *route) error {
 	if err := c.query.Parse(c.r.URL.RawQuery, route.query); err != nil {
 		return err
 	}
-	if c.Caller, err = middleware.Identify(c.r, &c.query, c.api.Sealer); err != nil {
+	principal, err := c.identify()
+	if err != nil {
 		return err
 	}
 	if err := c.readPath(); err != nil {
 		return err
 	}
-	if c.Caller.Grant != nil {
-		if err := c.Caller.Grant.Allows(route.action, c.group); err != nil {
-			return err
-		}
-	}
-	if c.api.Peers != nil {
-		if c.forwarded, err = c.api.Peers.Forwarded(c.r); err != nil {
-			return err
-		}
-	}
-	if err := c.Caller.LogIn(c.r, c.api.Backend); err != nil {
+	// The session checks this too. Here it spares Iggy a login, and the gateway a body.
+	if err := principal.Allows(route.action, c.groupRef()); err != nil {
 		return err
 	}
-	if c.client = c.Caller.Client; c.forwarded { // the first replica has counted it
-		return nil
+
+	caller := service.Caller{Principal: principal, Forwarder: c}
+	caller.Address, _ = middleware.CallerHost(c.r)
+	if len(c.r.Header["Traceparent"]) > 0 {
+		caller.Trace = telemetry.TraceparentOf(c.ctx)
 	}
-	return c.api.Rate.Take(c.client.UserID())
+	if c.api.Peers != nil {
+		if caller.Forwarded, err = c.api.Peers.Forwarded(c.r); err != nil {
+			return err
+		}
+	}
+	if c.session, err = c.api.Service.Open(c.ctx, caller); err != nil {
+		return err
+	}
+	c.User, c.HasUser = c.session.UserID(), true
+	if route.action == auth.Administer {
+		c.admin, err = c.session.Admin()
+	}
+	return err
 }
 
 func (c *call) readPath() (err error) {
@@ -105,18 +113,21 @@ func (c *call) readPath() (err error) {
 		}
 		switch name {
 		case "stream":
-			c.group.Stream, err = translate.Identifier(name, value)
+			c.topic.Stream, err = translate.Identifier(name, value)
 		case "topic":
-			c.group.Topic, err = translate.Identifier(name, value)
+			c.topic.Topic, err = translate.Identifier(name, value)
 			telemetry.NameDestination(c.ctx, params.Values[0], value)
 		case "group":
-			c.group.Group, err = translate.Identifier(name, value)
-		case "consumer", "user":
-			c.subject, err = translate.Identifier(name, value)
+			c.group, err = translate.Identifier(name, value)
+		case "consumer":
+			c.consumer, err = translate.Identifier(name, value)
+		case "user":
+			c.user, err = translate.Identifier(name, value)
 		case "partition", "id":
 			c.number, err = translate.Number(name, value)
 		default:
-			if c.text = value; iggy.CheckName(value) != nil {
+			c.name = value
+			if iggy.CheckName(value) != nil {
 				err = iggy.Invalid(iggy.InvalidIdentifier, name, "must be 1 to %d bytes of UTF-8", iggy.MaxName)
 			}
 		}
@@ -129,37 +140,12 @@ func (c *call) readPath() (err error) {
 
 func (c *call) close() {
 	c.body.Free()
-	c.unreserve()
-	if c.open {
-		c.api.Streams.Close(c.client.UserID())
-	}
-	if c.client != nil {
-		c.client.Release()
+	if c.session != nil {
+		c.session.Close()
 	}
 }
 
-// reserve makes the call's share of the memory budget at least size.
-// It lets go of what it has first, which suits a read: that holds little until it has its share.
-func (c *call) reserve(size int) error {
-	if size > c.memory.Size() {
-		c.unreserve()
-	}
-	return c.reserveMore(size)
-}
-
-// reserveMore is reserve for a body, whose bytes so far stay in memory during the wait.
-func (c *call) reserveMore(size int) error {
-	return c.api.Memory.Grow(c.ctx, &c.memory, c.client.UserID(), size)
-}
-
-func (c *call) unreserve() { c.memory.Release() }
-
-// stayOpen counts the call among those that may last.
-func (c *call) stayOpen() error {
-	err := c.api.Streams.Open(c.client.UserID())
-	c.open = err == nil
-	return err
-}
+func (c *call) reserveBody(size int) error { return c.session.ReserveBody(c.ctx, size) }
 
 // copies is how many times over a body or a reply is in memory: as it came, decoded, and encoded again.
 const copies = 3
@@ -170,10 +156,10 @@ func (c *call) readBody(limit int) ([]byte, error) {
 		return c.body.B, nil
 	}
 	var err error
-	if c.body, err = middleware.ReadBody(c.r, limit, c.reserveMore); err != nil {
+	if c.body, err = readWhole(c.r, limit, c.reserveBody); err != nil {
 		return nil, err
 	}
-	return c.body.B, c.reserveMore(copies * len(c.body.B))
+	return c.body.B, c.reserveBody(copies * len(c.body.B))
 }
 
 // smallBody reads a body that holds no messages. Those decode into many times their size, so they get a lower limit.

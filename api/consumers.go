@@ -1,8 +1,7 @@
 package api
 
 import (
-	"iggy-gateway/internal/backend"
-	"iggy-gateway/internal/consume"
+	"iggy-gateway/internal/feed"
 	"iggy-gateway/internal/iggy"
 	"iggy-gateway/translate"
 )
@@ -24,12 +23,9 @@ func (a *API) poll(c *call) error {
 	if err != nil {
 		return err
 	}
-	into, err := c.newSink(read, polledTrailer)
-	if err != nil {
-		return err
-	}
-	polled, err := a.Consumer.Poll(c.ctx, c.client, c.topic(), consume.ConsumerPoll{
-		Consumer: c.subject, Partition: request.PartitionID, Commit: request.AutoCommit, Read: into.read(read),
+	into := c.newSink(read, polledTrailer)
+	polled, err := c.session.Poll(c.ctx, c.topic, feed.ConsumerPoll{
+		Consumer: c.consumer, Partition: request.PartitionID, Commit: request.AutoCommit, Read: into.read(read),
 	})
 	if err != nil {
 		return err
@@ -44,21 +40,7 @@ func (a *API) poll(c *call) error {
 // @Success 200 {array} translate.ConsumerOffsetInfo
 // @Router /streams/{stream}/topics/{topic}/consumers/{consumer}/offsets [get]
 func (a *API) listConsumerOffsets(c *call) error {
-	topic, err := c.client.Topic(c.ctx, c.topic())
-	if err != nil {
-		return err
-	}
-	if topic, err = c.client.WithTrueEnds(c.ctx, c.topic(), topic); err != nil {
-		return err
-	}
-	offsets := make([]iggy.ConsumerOffset, len(topic.Partitions))
-	for i, p := range topic.Partitions {
-		offsets[i].Partition = p
-		if offsets[i].Progress, err = c.client.Progress(c.ctx, c.topic(), c.subject, &p); err != nil {
-			return err
-		}
-	}
-	return ok(c, translate.NewOffsets)(offsets, nil)
+	return ok(c, translate.NewOffsets)(c.session.ConsumerOffsets(c.ctx, c.topic, c.consumer, nil))
 }
 
 // @ID getConsumerOffset
@@ -67,12 +49,11 @@ func (a *API) listConsumerOffsets(c *call) error {
 // @Success 200 {object} translate.ConsumerOffsetInfo
 // @Router /streams/{stream}/topics/{topic}/consumers/{consumer}/offsets/{partition} [get]
 func (a *API) getConsumerOffset(c *call) error {
-	_, p, err := c.client.View(c.ctx, c.topic(), c.number)
+	offsets, err := c.session.ConsumerOffsets(c.ctx, c.topic, c.consumer, &c.number)
 	if err != nil {
 		return err
 	}
-	progress, err := c.client.Progress(c.ctx, c.topic(), c.subject, p)
-	return ok(c, translate.NewOffset)(&iggy.ConsumerOffset{Partition: *p, Progress: progress}, err)
+	return ok(c, translate.NewOffset)(&offsets[0], nil)
 }
 
 // @ID storeConsumerOffset
@@ -93,7 +74,7 @@ func (a *API) storeConsumerOffset(c *call) error {
 	if !store {
 		return a.getConsumerOffset(c)
 	}
-	return ok(c, translate.NewOffset)(setConsumerOffset(c, progress))
+	return ok(c, translate.NewOffset)(c.session.SetConsumerOffset(c.ctx, c.topic, c.consumer, c.number, progress))
 }
 
 // @ID deleteConsumerOffset
@@ -103,15 +84,6 @@ func (a *API) storeConsumerOffset(c *call) error {
 // @Failure 501 {object} translate.Problem "Dialect 0.0 cannot"
 // @Router /streams/{stream}/topics/{topic}/consumers/{consumer}/offsets/{partition} [delete]
 func (a *API) deleteConsumerOffset(c *call) error {
-	_, err := setConsumerOffset(c, iggy.Progress{})
+	_, err := c.session.SetConsumerOffset(c.ctx, c.topic, c.consumer, c.number, iggy.Progress{})
 	return c.done(err)
-}
-
-func setConsumerOffset(c *call, progress iggy.Progress) (*iggy.ConsumerOffset, error) {
-	_, p, err := c.client.View(c.ctx, c.topic(), c.number)
-	if err != nil {
-		return nil, err
-	}
-	err = c.client.SetProgress(c.ctx, c.topic(), c.subject, p, backend.Checkpoint{Progress: progress})
-	return &iggy.ConsumerOffset{Partition: *p, Progress: progress}, err
 }

@@ -2,16 +2,17 @@ package api
 
 import (
 	"cmp"
-	"context"
 	"time"
 
-	"iggy-gateway/internal/consume"
-	"iggy-gateway/internal/iggy"
+	"iggy-gateway/internal/feed"
 	"iggy-gateway/translate"
 )
 
 // positionInterval keeps proxies from closing a quiet stream, and a reconnecting reader close to where it was.
 const positionInterval = 15 * time.Second
+
+// largestEventWrite bounds what a stream holds while its reader is stalled.
+const largestEventWrite = 64 << 10
 
 // @ID streamEvents
 // @Summary Follow a topic as Server-Sent Events
@@ -26,28 +27,26 @@ const positionInterval = 15 * time.Second
 // @Param since query string false "Begin at an RFC 3339 time, or a Unix time in any unit from seconds to nanoseconds"
 // @Param last query int false "Begin this many messages before each partition's end" format(int64) minimum(0)
 // @Param count query int false "The most messages in one write; 100 by default" format(int32) minimum(1)
-// @Param max_bytes query int false "The most bytes in one write; 4 MiB by default" format(int64) minimum(1)
+// @Param max_bytes query int false "The most bytes in one write; 64 KiB at most, and by default" format(int64) minimum(1)
 // @Param wait query string false "The time between position events; 15s at most, and by default"
 // @Param format query string false "The form of payloads. Each falls back if a payload cannot take it" Enums(auto, json, text, base64)
 // @Success 200 {string} string "The event stream"
 // @Router /streams/{stream}/topics/{topic}/events [get]
 func (a *API) streamEvents(c *call) error {
-	query, err := translate.ParseReadQuery(&c.query, &a.Limits, consume.Newest, c.r.Header.Get("Last-Event-ID"))
+	query, err := translate.ParseReadQuery(&c.query, &a.Limits, feed.Newest, c.r.Header.Get("Last-Event-ID"))
 	if err != nil {
 		return err
 	}
-	if err := c.stayOpen(); err != nil {
+	if err := c.session.StayOpen(); err != nil {
 		return err
 	}
 	tail, err := a.follow(c, query)
 	if err != nil {
 		return err
 	}
-	into := eventSink{&sink{call: c, limit: query.MaxBytes}, &tail.Cursor}
-	into.render = func(dst []byte, partition uint32, m *iggy.Message) []byte {
-		format := a.Limits.FormatFor(m, query.Format, translate.InEvent)
-		return translate.AppendMessageEvent(dst, &tail.Cursor, partition, m, format)
-	}
+	into := eventSink{&sink{call: c, format: query.Format, framing: translate.InEvent, limit: min(query.MaxBytes, largestEventWrite)}, &tail.Cursor}
+	into.before = func(dst []byte) []byte { return translate.AppendEventHead(dst, &tail.Cursor) }
+	into.after = translate.EventEnd
 	c.openEvents()
 	const oftenest = 10 * time.Millisecond
 	interval := min(max(cmp.Or(query.Wait, positionInterval), oftenest), positionInterval)
@@ -62,39 +61,22 @@ func (a *API) streamEvents(c *call) error {
 		if into.push() != nil || c.ctx.Err() != nil {
 			return nil //nolint:nilerr // The reader has left.
 		}
-		wait := time.Until(due)
-		if grant := c.Caller.Grant; grant != nil && !grant.Expires.IsZero() {
-			wait = min(wait, time.Until(grant.Expires))
-		}
-		if err := a.stillAllowed(c); err != nil {
+		if err := c.session.StillAllowed(); err != nil {
 			return err
 		}
-		if _, err := tail.Read(c.ctx, query.Count, wait, into); err != nil {
+		if _, err := tail.Read(c.ctx, query.Count, time.Until(due), into); err != nil {
 			return err
 		}
 	}
-}
-
-// stillAllowed says why a request that has been running for a while must end, if it must.
-func (a *API) stillAllowed(c *call) error {
-	switch {
-	case a.Consumer.Draining().Err() != nil:
-		return iggy.Errorf(iggy.ShuttingDown, "The gateway is shutting down. Connect again to go on from here.")
-	case c.client.Revoked().Err() != nil:
-		return context.Cause(c.client.Revoked())
-	case c.Caller.Grant != nil:
-		return c.Caller.Grant.CheckExpiry(time.Now())
-	}
-	return nil
 }
 
 // eventSink makes a gap an event among the messages.
 type eventSink struct {
 	*sink
-	cursor *consume.Cursor
+	cursor *feed.Cursor
 }
 
-func (s eventSink) Gap(partition uint32, reason consume.GapReason) {
+func (s eventSink) Gap(partition uint32, reason feed.GapReason) {
 	s.grow(0)
 	s.out.B = translate.AppendGapEvent(s.out.B, s.cursor, partition, reason)
 }
@@ -113,6 +95,6 @@ func (c *call) endEvents(err error) {
 		c.openEvents()
 	}
 	if c.ctx.Err() == nil {
-		_ = c.Push(translate.AppendEndEvent(nil, c.Problem(err))) // the reader has left
+		_ = c.Push(translate.AppendEndEvent(nil, c.problem(err))) // the reader has left
 	}
 }

@@ -5,7 +5,7 @@ import (
 	"net/http"
 	"time"
 
-	"iggy-gateway/internal/consume"
+	"iggy-gateway/internal/feed"
 	"iggy-gateway/internal/iggy"
 	"iggy-gateway/translate"
 )
@@ -25,30 +25,30 @@ import (
 // @Failure 409 {object} translate.Problem "Messages were deleted meanwhile"
 // @Router /streams/{stream}/topics/{topic}/messages/lines [get]
 func (a *API) exportLines(c *call) error {
-	query, err := translate.ParseReadQuery(&c.query, &a.Limits, consume.Oldest, "")
+	query, err := translate.ParseReadQuery(&c.query, &a.Limits, feed.Oldest, "")
 	if err != nil {
 		return err
 	}
-	if err := c.stayOpen(); err != nil {
+	if err := c.session.StayOpen(); err != nil {
 		return err
 	}
-	tail, err := a.Consumer.Follow(c.ctx, c.client, c.topic(), query.Start, query.Cursor, func(int) error { return nil })
+	tail, err := c.session.Follow(c.ctx, c.topic, query.Start, query.Cursor, func(int) error { return nil })
 	if err != nil {
 		return err
 	}
 	tail.StopAtEnds()
 	const writeSize = 1 << 20
-	into := &sink{call: c, limit: writeSize}
+	into := &sink{call: c, format: query.Format, framing: translate.InLine, limit: writeSize}
 	// A line's end goes out only with what follows it. Wherever an export stops, its file then ends in a broken line,
 	// which an import refuses even if some hop has hidden the failure.
 	const lineEnd = "}\n"
-	into.render = func(dst []byte, partition uint32, m *iggy.Message) []byte {
+	into.before = func(dst []byte) []byte {
 		if c.Started() || into.count > 0 {
-			dst = append(dst, lineEnd...)
+			return append(dst, lineEnd...)
 		}
-		dst = translate.AppendMessage(dst, partition, m, a.Limits.FormatFor(m, query.Format, translate.InLine), translate.InLine)
-		return dst[:len(dst)-len("}")]
+		return dst
 	}
+	into.withheld = len("}")
 	left := math.MaxInt
 	if _, limited := c.query.Text("count"); limited {
 		left = query.Count
@@ -56,13 +56,14 @@ func (a *API) exportLines(c *call) error {
 	c.Header().Set("Content-Type", translate.LinesMediaType)
 	c.ResetUnlessFinished()
 	for done := false; !done; {
-		const patience = 10 * time.Second
+		const longestSilence = 10 * time.Second
 		result, err := tail.Read(c.ctx, min(left, a.Limits.Messages), 0, into)
 		if err == nil && result.Messages == 0 && !result.CaughtUp {
-			result, err = tail.Read(c.ctx, min(left, a.Limits.Messages), patience, into)
+			result, err = tail.Read(c.ctx, min(left, a.Limits.Messages), longestSilence, into)
 		}
 		left -= result.Messages
-		switch done = result.CaughtUp || left == 0; {
+		done = result.CaughtUp || left == 0
+		switch {
 		case err != nil:
 			return err
 		case len(into.gaps) > 0:
@@ -71,7 +72,7 @@ func (a *API) exportLines(c *call) error {
 		case !done && result.Messages == 0:
 			return iggy.Errorf(iggy.BackendUnavailable, "Iggy is not serving the topic's messages at the moment. Retry shortly.")
 		}
-		if err := a.stillAllowed(c); err != nil {
+		if err := c.session.StillAllowed(); err != nil {
 			return err
 		}
 		if err := into.push(); err != nil {

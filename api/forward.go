@@ -1,45 +1,42 @@
 package api
 
 import (
-	"fmt"
+	"context"
 	"io"
 	"net/http"
 
-	"iggy-gateway/internal/consume"
+	"iggy-gateway/internal/group"
 	"iggy-gateway/internal/iggy"
+	"iggy-gateway/internal/service"
 	"iggy-gateway/internal/telemetry"
 	"iggy-gateway/middleware"
 )
 
-// atOwner runs a handler on the replica that has the group's members and leases.
-func (a *API) atOwner(handle func(*call, *consume.Group) error) func(*call) error {
+// managing runs a handler for a group, on the replica that has its members and leases.
+func managing(handle func(*call, *group.Group) error) func(*call) error {
+	return withGroup((*service.Session).ManageGroup, handle)
+}
+
+// working is managing for the routes of a worker.
+func working(handle func(*call, service.Worker) error) func(*call) error {
+	return withGroup((*service.Session).Work, handle)
+}
+
+func withGroup[G any](find func(*service.Session, context.Context, iggy.GroupRef) (G, error), handle func(*call, G) error) func(*call) error {
 	return func(c *call) error {
-		body, err := c.smallBody()
+		if _, err := c.smallBody(); err != nil { // first, since it may have to be forwarded
+			return err
+		}
+		found, err := find(c.session, c.ctx, c.groupRef())
 		if err != nil {
 			return err
 		}
-		group, err := a.Consumer.FindGroup(c.ctx, c.client, c.group)
-		if err != nil {
-			return err
-		}
-		if c.mayForward() {
-			// Whatever a group's route does may be done twice: the first time died with its replica, or is fenced.
-			key := fmt.Sprint("group ", group.Key.Topic.CreatedAt, group.Key.Topic.ID, group.Key.ID)
-			if served, err := c.forward(key, body, true); served || err != nil {
-				if served && !a.Peers.Serves(key) {
-					group.Yield()
-				}
-				return err
-			}
-		}
-		return handle(c, group)
+		return handle(c, found)
 	}
 }
 
-func (c *call) mayForward() bool { return c.api.Peers != nil && !c.forwarded }
-
-// forward has the replica that key picks answer the call, and reports false if that is this one.
-func (c *call) forward(key string, body []byte, repeatable bool) (bool, error) {
+// Forward implements service.Forwarder for a call whose body has been read.
+func (c *call) Forward(key string, repeatable bool) (bool, error) {
 	header := c.r.Header.Clone()
 	// The body is decompressed already, and the origin has been checked.
 	for _, name := range []string{"Content-Encoding", "Content-Length", "Expect", "Connection", "Keep-Alive", "Te", "Upgrade", "Origin", "Sec-Fetch-Site"} {
@@ -47,7 +44,7 @@ func (c *call) forward(key string, body []byte, repeatable bool) (bool, error) {
 	}
 	header.Set(middleware.RequestIDHeader, c.RequestID)
 	telemetry.Inject(c.ctx, header)
-	answer, err := c.api.Peers.Forward(c.ctx, key, c.r.Method, c.r.URL.RequestURI(), header, body, repeatable)
+	answer, err := c.api.Peers.Forward(c.ctx, key, c.r.Method, c.r.URL.RequestURI(), header, c.body.B, repeatable)
 	if answer == nil {
 		return false, err
 	}

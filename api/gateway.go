@@ -19,7 +19,7 @@ func (a *API) getInfo(c *call) error {
 	info := translate.Info{Name: "iggy-gateway", Version: a.Version, Links: translate.Links{
 		Streams: "/streams", Console: "/console", Docs: "/docs", OpenAPI: "/openapi.json", Metrics: "/metrics", Ready: "/readyz",
 	}}
-	if dialect, err := a.Backend.Check(c.ctx); err == nil {
+	if dialect, err := a.Service.Check(c.ctx); err == nil {
 		info.Dialect = &dialect
 	}
 	return reply(c, http.StatusOK, info)
@@ -32,7 +32,7 @@ func (a *API) getInfo(c *call) error {
 // @Failure 503 {object} translate.Problem "Iggy cannot be used"
 // @Router /ping [get]
 func (a *API) ping(c *call) error {
-	if _, err := a.Backend.Check(c.ctx); err != nil {
+	if _, err := a.Service.Check(c.ctx); err != nil {
 		return err
 	}
 	return a.checkHealth(c)
@@ -57,7 +57,7 @@ func (a *API) checkReadiness(c *call) error {
 	if a.leaving.Load() {
 		return iggy.Errorf(iggy.ShuttingDown, "The gateway is shutting down. Use another replica.")
 	}
-	if err := a.Backend.Ready(c.ctx); err != nil {
+	if err := a.Service.Ready(c.ctx); err != nil {
 		return err
 	}
 	return a.checkHealth(c)

@@ -1,7 +1,7 @@
 package api
 
 import (
-	"iggy-gateway/internal/consume"
+	"iggy-gateway/internal/group"
 	"iggy-gateway/internal/iggy"
 	"iggy-gateway/translate"
 )
@@ -12,7 +12,7 @@ import (
 // @Tags groups
 // @Success 200 {array} translate.ConsumerOffsetInfo
 // @Router /streams/{stream}/topics/{topic}/consumer-groups/{group}/offsets [get]
-func (a *API) listGroupOffsets(c *call, g *consume.Group) error {
+func (a *API) listGroupOffsets(c *call, g *group.Group) error {
 	return ok(c, translate.NewOffsets)(g.Offsets(c.ctx, nil))
 }
 
@@ -22,7 +22,7 @@ func (a *API) listGroupOffsets(c *call, g *consume.Group) error {
 // @Success 200 {object} translate.ConsumerOffsetInfo
 // @Failure 501 {object} translate.Problem "Dialect 0.0 tells only the owner"
 // @Router /streams/{stream}/topics/{topic}/consumer-groups/{group}/offsets/{partition} [get]
-func (a *API) getGroupOffset(c *call, g *consume.Group) error {
+func (a *API) getGroupOffset(c *call, g *group.Group) error {
 	offsets, err := g.Offsets(c.ctx, &c.number)
 	if err != nil {
 		return err
@@ -37,7 +37,7 @@ func (a *API) getGroupOffset(c *call, g *consume.Group) error {
 // @Success 200 {object} translate.ConsumerOffsetInfo
 // @Failure 409 {object} translate.Problem "group_active: another member owns a partition"
 // @Router /streams/{stream}/topics/{topic}/consumer-groups/{group}/offsets/{partition} [put]
-func (a *API) storeGroupOffset(c *call, g *consume.Group) error {
+func (a *API) storeGroupOffset(c *call, g *group.Group) error {
 	request, err := decode[translate.StoreOffsetRequest](c)
 	if err != nil {
 		return err
@@ -60,7 +60,7 @@ func (a *API) storeGroupOffset(c *call, g *consume.Group) error {
 // @Failure 409 {object} translate.Problem "group_active: another member owns a partition"
 // @Failure 501 {object} translate.Problem "Dialect 0.0 cannot"
 // @Router /streams/{stream}/topics/{topic}/consumer-groups/{group}/offsets/{partition} [delete]
-func (a *API) deleteGroupOffset(c *call, g *consume.Group) error {
+func (a *API) deleteGroupOffset(c *call, g *group.Group) error {
 	_, err := g.SetOffset(c.ctx, c.number, iggy.Progress{})
 	return c.done(err)
 }
@@ -74,7 +74,7 @@ func (a *API) deleteGroupOffset(c *call, g *consume.Group) error {
 // @Failure 409 {object} translate.Problem "group_active: another member owns a partition"
 // @Failure 501 {object} translate.Problem "Dialect 0.0 cannot seek to the start"
 // @Router /streams/{stream}/topics/{topic}/consumer-groups/{group}/seek [post]
-func (a *API) seek(c *call, g *consume.Group) error {
+func (a *API) seek(c *call, g *group.Group) error {
 	request, err := decode[translate.SeekRequest](c)
 	if err != nil {
 		return err

@@ -1,7 +1,7 @@
 package api
 
 import (
-	"iggy-gateway/internal/consume"
+	"iggy-gateway/internal/group"
 	"iggy-gateway/translate"
 )
 
@@ -11,7 +11,7 @@ import (
 // @Success 200 {array} translate.ConsumerGroup
 // @Router /streams/{stream}/topics/{topic}/consumer-groups [get]
 func (a *API) listGroups(c *call) error {
-	return ok(c, translate.NewGroups)(c.client.Groups(c.ctx, c.topic()))
+	return ok(c, translate.NewGroups)(c.admin.Groups(c.ctx, c.topic))
 }
 
 // @ID createConsumerGroup
@@ -29,11 +29,11 @@ func (a *API) createGroup(c *call) error {
 	if err := translate.CheckNewName("name", request.Name); err != nil {
 		return err
 	}
-	group, err := c.client.CreateGroup(c.ctx, c.topic(), request.Name, request.ID)
+	made, err := c.admin.CreateGroup(c.ctx, c.topic, request.Name, request.ID)
 	if err != nil {
 		return err
 	}
-	return created(c, translate.Segment(group.Name), translate.NewGroupDetails(group))
+	return created(c, translate.Segment(made.Name), translate.NewGroupDetails(made))
 }
 
 // @ID getConsumerGroup
@@ -42,7 +42,7 @@ func (a *API) createGroup(c *call) error {
 // @Success 200 {object} translate.ConsumerGroupDetails
 // @Router /streams/{stream}/topics/{topic}/consumer-groups/{group} [get]
 func (a *API) getGroup(c *call) error {
-	return ok(c, translate.NewGroupDetails)(c.client.Group(c.ctx, c.group))
+	return ok(c, translate.NewGroupDetails)(c.admin.Group(c.ctx, c.groupRef()))
 }
 
 // @ID deleteConsumerGroup
@@ -50,7 +50,7 @@ func (a *API) getGroup(c *call) error {
 // @Tags groups
 // @Success 204 "Done"
 // @Router /streams/{stream}/topics/{topic}/consumer-groups/{group} [delete]
-func (a *API) deleteGroup(c *call, g *consume.Group) error {
+func (a *API) deleteGroup(c *call, g *group.Group) error {
 	return c.done(g.Delete(c.ctx))
 }
 
@@ -60,7 +60,7 @@ func (a *API) deleteGroup(c *call, g *consume.Group) error {
 // @Tags groups
 // @Success 201 {object} translate.Member
 // @Router /streams/{stream}/topics/{topic}/consumer-groups/{group}/members [post]
-func (a *API) joinGroup(c *call, g *consume.Group) error {
+func (a *API) joinGroup(c *call, g *group.Group) error {
 	if err := c.noOptions(); err != nil {
 		return err
 	}
@@ -76,8 +76,8 @@ func (a *API) joinGroup(c *call, g *consume.Group) error {
 // @Tags groups
 // @Success 200 {object} translate.Member
 // @Router /streams/{stream}/topics/{topic}/consumer-groups/{group}/members/{member} [get]
-func (a *API) getMember(c *call, g *consume.Group) error {
-	return ok(c, translate.NewMember)(g.Member(c.ctx, c.text))
+func (a *API) getMember(c *call, g *group.Group) error {
+	return ok(c, translate.NewMember)(g.Member(c.ctx, c.name))
 }
 
 // @ID leaveConsumerGroup
@@ -85,8 +85,8 @@ func (a *API) getMember(c *call, g *consume.Group) error {
 // @Tags groups
 // @Success 204 "Done"
 // @Router /streams/{stream}/topics/{topic}/consumer-groups/{group}/members/{member} [delete]
-func (a *API) leaveGroup(c *call, g *consume.Group) error {
-	return c.done(g.Leave(c.ctx, c.text))
+func (a *API) leaveGroup(c *call, g *group.Group) error {
+	return c.done(g.Leave(c.ctx, c.name))
 }
 
 // @ID removeMembers
@@ -97,6 +97,6 @@ func (a *API) leaveGroup(c *call, g *consume.Group) error {
 // @Success 204 "Done"
 // @Failure 501 {object} translate.Problem "Only dialect 0.9 keeps members that are gone"
 // @Router /streams/{stream}/topics/{topic}/consumer-groups/{group}/members [delete]
-func (a *API) removeMembers(c *call, g *consume.Group) error {
+func (a *API) removeMembers(c *call, g *group.Group) error {
 	return c.done(g.RemoveMembers(c.ctx))
 }

@@ -1,8 +1,9 @@
 package api
 
 import (
-	"iggy-gateway/internal/consume"
+	"iggy-gateway/internal/feed"
 	"iggy-gateway/internal/iggy"
+	"iggy-gateway/internal/service"
 	"iggy-gateway/translate"
 )
 
@@ -24,15 +25,12 @@ const polledTrailer = 96
 // @Success 200 {object} translate.PolledMessages
 // @Router /streams/{stream}/topics/{topic}/partitions/{partition}/messages [get]
 func (a *API) readPartition(c *call) error {
-	query, err := translate.ParseReadQuery(&c.query, &a.Limits, consume.Oldest, "")
+	query, err := translate.ParseReadQuery(&c.query, &a.Limits, feed.Oldest, "")
 	if err != nil {
 		return err
 	}
-	into, err := c.newSink(query.Read, polledTrailer)
-	if err != nil {
-		return err
-	}
-	polled, err := a.Consumer.ReadPartition(c.ctx, c.client, c.topic(), c.number, query.Start, into.read(query.Read))
+	into := c.newSink(query.Read, polledTrailer)
+	polled, err := c.session.ReadPartition(c.ctx, c.topic, c.number, query.Start, into.read(query.Read))
 	if err != nil {
 		return err
 	}
@@ -55,7 +53,7 @@ func (a *API) readPartition(c *call) error {
 // @Success 200 {object} translate.TopicMessages
 // @Router /streams/{stream}/topics/{topic}/messages [get]
 func (a *API) readTopic(c *call) error {
-	query, err := translate.ParseReadQuery(&c.query, &a.Limits, consume.Oldest, "")
+	query, err := translate.ParseReadQuery(&c.query, &a.Limits, feed.Oldest, "")
 	if err != nil {
 		return err
 	}
@@ -64,10 +62,7 @@ func (a *API) readTopic(c *call) error {
 		return err
 	}
 	const fixedTrailer = 48
-	into, err := c.newSink(query.Read, fixedTrailer+translate.CursorSize(tail.Partitions()))
-	if err != nil {
-		return err
-	}
+	into := c.newSink(query.Read, fixedTrailer+translate.CursorSize(tail.Partitions()))
 	result, err := tail.Read(c.ctx, query.Count, query.Wait, into)
 	if err != nil {
 		return err
@@ -78,8 +73,8 @@ func (a *API) readTopic(c *call) error {
 }
 
 // follow starts a Tail whose cursor will be handed out.
-func (a *API) follow(c *call, query translate.ReadQuery) (*consume.Tail, error) {
-	return a.Consumer.Follow(c.ctx, c.client, c.topic(), query.Start, query.Cursor, func(partitions int) error {
+func (a *API) follow(c *call, query translate.ReadQuery) (service.Tail, error) {
+	return c.session.Follow(c.ctx, c.topic, query.Start, query.Cursor, func(partitions int) error {
 		if partitions > translate.MaxCursorPartitions {
 			return iggy.Errorf(iggy.TooManyPartitions, "A cursor covers %d partitions, and the topic has %d. Read its partitions one by one, or use a consumer group.",
 				translate.MaxCursorPartitions, partitions)

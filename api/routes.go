@@ -4,7 +4,7 @@ import (
 	"net/http"
 	"slices"
 
-	"iggy-gateway/translate"
+	"iggy-gateway/internal/auth"
 )
 
 type route struct {
@@ -12,11 +12,11 @@ type route struct {
 	handle          func(*call) error
 	// query lists the parameters that the route takes.
 	query []string
-	// action is what a scoped token needs here. With 0, none is let in.
-	action translate.Action
+	// action is what a scoped token needs here. The default lets none in.
+	action auth.Action
 	// public routes need no credentials, and ignore their query.
 	public bool
-	// events turns a passing failure into an event, since EventSource gives up at any status but 200.
+	// events turns a transient failure into an event, since EventSource gives up at any status but 200.
 	events bool
 }
 
@@ -40,7 +40,7 @@ func (a *API) routes() []route {
 	reads := slices.Concat(starts, []string{"count", "max_bytes", "wait"})
 	with := func(names []string, more ...string) []string { return slices.Concat(names, more) }
 	target := []string{"key", "partition_id"}
-	const read, send, work = translate.ActionRead, translate.ActionSend, translate.ActionConsume
+	const read, send, work = auth.Read, auth.Send, auth.Consume
 
 	return []route{
 		{method: get, pattern: "/", handle: a.getInfo, public: true},
@@ -87,20 +87,20 @@ func (a *API) routes() []route {
 		{method: get, pattern: topicPath + "/consumer-groups", handle: a.listGroups},
 		{method: post, pattern: topicPath + "/consumer-groups", handle: a.createGroup},
 		{method: get, pattern: groupPath, handle: a.getGroup},
-		{method: del, pattern: groupPath, handle: a.atOwner(a.deleteGroup)},
-		{method: post, pattern: groupPath + "/members", handle: a.atOwner(a.joinGroup)},
-		{method: del, pattern: groupPath + "/members", handle: a.atOwner(a.removeMembers)},
-		{method: get, pattern: groupPath + "/members/{member}", handle: a.atOwner(a.getMember)},
-		{method: del, pattern: groupPath + "/members/{member}", handle: a.atOwner(a.leaveGroup)},
-		{method: post, pattern: groupPath + "/receive", handle: a.atOwner(a.receive), action: work},
-		{method: post, pattern: groupPath + "/ack", handle: a.atOwner(a.ack), action: work},
-		{method: post, pattern: groupPath + "/release", handle: a.atOwner(a.release), action: work},
-		{method: post, pattern: groupPath + "/extend", handle: a.atOwner(a.extend), action: work},
-		{method: get, pattern: groupPath + "/offsets", handle: a.atOwner(a.listGroupOffsets)},
-		{method: get, pattern: groupPath + "/offsets/{partition}", handle: a.atOwner(a.getGroupOffset)},
-		{method: put, pattern: groupPath + "/offsets/{partition}", handle: a.atOwner(a.storeGroupOffset)},
-		{method: del, pattern: groupPath + "/offsets/{partition}", handle: a.atOwner(a.deleteGroupOffset)},
-		{method: post, pattern: groupPath + "/seek", handle: a.atOwner(a.seek)},
+		{method: del, pattern: groupPath, handle: managing(a.deleteGroup)},
+		{method: post, pattern: groupPath + "/members", handle: managing(a.joinGroup)},
+		{method: del, pattern: groupPath + "/members", handle: managing(a.removeMembers)},
+		{method: get, pattern: groupPath + "/members/{member}", handle: managing(a.getMember)},
+		{method: del, pattern: groupPath + "/members/{member}", handle: managing(a.leaveGroup)},
+		{method: post, pattern: groupPath + "/receive", handle: working(a.receive), action: work},
+		{method: post, pattern: groupPath + "/ack", handle: working(a.ack), action: work},
+		{method: post, pattern: groupPath + "/release", handle: working(a.release), action: work},
+		{method: post, pattern: groupPath + "/extend", handle: working(a.extend), action: work},
+		{method: get, pattern: groupPath + "/offsets", handle: managing(a.listGroupOffsets)},
+		{method: get, pattern: groupPath + "/offsets/{partition}", handle: managing(a.getGroupOffset)},
+		{method: put, pattern: groupPath + "/offsets/{partition}", handle: managing(a.storeGroupOffset)},
+		{method: del, pattern: groupPath + "/offsets/{partition}", handle: managing(a.deleteGroupOffset)},
+		{method: post, pattern: groupPath + "/seek", handle: managing(a.seek)},
 
 		{method: get, pattern: "/users", handle: a.listUsers},
 		{method: post, pattern: "/users", handle: a.createUser},

@@ -1,7 +1,6 @@
 package api
 
 import (
-	"context"
 	"crypto/sha256"
 	"fmt"
 	"net/http"
@@ -9,7 +8,7 @@ import (
 	"iggy-gateway/internal/buffer"
 	"iggy-gateway/internal/iggy"
 	"iggy-gateway/internal/produce"
-	"iggy-gateway/internal/telemetry"
+	"iggy-gateway/internal/service"
 	"iggy-gateway/middleware"
 	"iggy-gateway/translate"
 )
@@ -32,7 +31,7 @@ const (
 func (a *API) sendMessages(c *call) error {
 	err := a.send(c, a.Limits.MessageBytes(), a.parseBatch)
 	if iggy.CodeOf(err) == iggy.BodyTooLarge { // name the limit that a batch has
-		return middleware.ErrBodyTooLarge(a.Limits.BodyBytes)
+		return errBodyTooLarge(a.Limits.BodyBytes)
 	}
 	return err
 }
@@ -41,7 +40,7 @@ func (a *API) parseBatch(body []byte) (produce.Batch, error) {
 	batch, err := translate.DecodeSend(body, &a.Limits)
 	if err == nil && !a.Limits.Admits(len(body), batch.Messages...) {
 		batch.Free()
-		return produce.Batch{}, middleware.ErrBodyTooLarge(a.Limits.BodyBytes)
+		return produce.Batch{}, errBodyTooLarge(a.Limits.BodyBytes)
 	}
 	return batch, err
 }
@@ -70,17 +69,22 @@ func (a *API) send(c *call, limit int, parse func(body []byte) (produce.Batch, e
 	if err != nil {
 		return err
 	}
-	if keys := c.r.Header[idempotencyHeader]; len(keys) > 0 {
-		return a.sendOnce(c, keys[0], body, parse)
+	keys := c.r.Header[idempotencyHeader]
+	if len(keys) > 0 && (keys[0] == "" || len(keys[0]) > iggy.MaxName) {
+		return iggy.Invalid(iggy.InvalidParameter, idempotencyHeader, "must be 1 to %d bytes long", iggy.MaxName)
 	}
 	batch, err := parse(body)
 	if err != nil {
 		return err
 	}
 	defer batch.Free()
+	if len(keys) > 0 {
+		return c.sendOnce(keys[0], batch)
+	}
 	out := buffer.Get(resultSize * (1 + len(batch.Messages)))
 	defer out.Free()
-	answer, _ := a.store(c.ctx, c, batch, out.B)
+	results, err := c.session.Send(c.ctx, c.topic, batch)
+	answer := c.describeSend(out.B, batch, results, err)
 	_ = c.Send(answer.Status, answer.ContentType, answer.Body) // the caller has left
 	return nil
 }
@@ -88,74 +92,28 @@ func (a *API) send(c *call, limit int, parse func(body []byte) (produce.Batch, e
 // resultSize is about the size of one message's result in a reply.
 const resultSize = 100
 
-// store sends a batch and appends the reply to dst. It reports whether anything may have been written.
-func (a *API) store(ctx context.Context, c *call, batch produce.Batch, dst []byte) (produce.Reply, bool) {
-	a.addTraceparent(c, batch.Messages)
-	results, err := a.Producer.Send(ctx, c.client, c.topic(), batch)
+// describeSend appends the reply to a send to dst.
+func (c *call) describeSend(dst []byte, batch produce.Batch, results []produce.Result, err error) produce.Reply {
 	if err == nil {
-		return produce.Reply{
-			Status: http.StatusCreated, ContentType: middleware.JSONMediaType, Body: translate.AppendSendResults(dst, batch.Messages, results),
-		}, true
+		return produce.Reply{Status: http.StatusCreated, ContentType: middleware.JSONMediaType, Body: translate.AppendSendResults(dst, batch.Messages, results)}
 	}
-	problem := c.Problem(err)
+	problem := c.problem(err)
 	problem.Results = translate.NewSendResults(batch.Messages, results)
-	return produce.Reply{
-		Status: int(problem.Status), ContentType: translate.ProblemMediaType, Body: translate.AppendJSON(dst, problem),
-	}, results != nil && iggy.InDoubt(err)
+	return produce.Reply{Status: int(problem.Status), ContentType: translate.ProblemMediaType, Body: translate.AppendJSON(dst, problem)}
 }
 
-// addTraceparent lets the trace that a request came with travel on in its messages.
-func (a *API) addTraceparent(c *call, messages []iggy.Message) {
-	if !a.Traceparents || len(c.r.Header["Traceparent"]) == 0 {
-		return
-	}
-	field := iggy.StringField(telemetry.Traceparent, telemetry.TraceparentOf(c.ctx))
-	for i := range messages {
-		m := &messages[i]
-		if _, own := iggy.FindField(m.Headers, field.Key); !own && len(m.RawHeaders) == 0 && len(field.Value) > 0 {
-			m.Headers = append(m.Headers, field)
-		}
-	}
-}
-
-// sendOnce is send for a request with an Idempotency-Key.
-func (a *API) sendOnce(c *call, key string, body []byte, parse func([]byte) (produce.Batch, error)) error {
-	if key == "" || len(key) > iggy.MaxName {
-		return iggy.Invalid(iggy.InvalidParameter, idempotencyHeader, "must be 1 to %d bytes long", iggy.MaxName)
-	}
-	if c.mayForward() {
-		if served, err := c.forward(fmt.Sprint("key ", c.client.UserID(), " ", key), body, false); served || err != nil {
-			return err
-		}
-	}
-	batch, err := parse(body)
-	if err != nil {
-		return err
-	}
-	defer batch.Free()
-	layout, err := c.client.RecentLayout(c.ctx, c.topic())
-	if err != nil {
-		return err
-	}
-	scope := produce.IdempotencyKey{User: c.client.User(), Topic: layout.Topic, Key: key}
-	if layout.Topic == (iggy.TopicKey{}) {
-		scope.Spelling = c.topic()
-	}
-
-	var answer produce.Reply
-	earlier, err := a.Replies.Once(c.ctx, scope, digestOf(c.Route, batch, body), func() *produce.Reply {
-		// A caller who disconnects will repeat the request, and should then find all of it stored.
-		var written bool
-		if answer, written = a.store(context.WithoutCancel(c.ctx), c, batch, nil); written {
-			return &answer
-		}
-		return nil
+// sendOnce ends a send that has an Idempotency-Key.
+func (c *call) sendOnce(key string, batch produce.Batch) error {
+	answer, repeated, err := c.session.SendOnce(c.ctx, service.KeyedSend{
+		Topic: c.topic, Batch: batch, Key: key, Digest: digestOf(c.Route, batch, c.body.B),
+		Describe: func(results []produce.Result, err error) produce.Reply {
+			return c.describeSend(nil, batch, results, err)
+		},
 	})
 	if err != nil {
 		return err
 	}
-	if earlier != nil {
-		answer = *earlier
+	if repeated {
 		c.Header().Set(replayedHeader, "true")
 	}
 	_ = c.Send(answer.Status, answer.ContentType, answer.Body) // the caller has left

@@ -10,7 +10,7 @@ import (
 // @Success 200 {object} translate.Stats
 // @Router /stats [get]
 func (a *API) getStats(c *call) error {
-	return ok(c, translate.NewStats)(c.client.Stats(c.ctx))
+	return ok(c, translate.NewStats)(c.admin.Stats(c.ctx))
 }
 
 // @ID listClients
@@ -19,7 +19,7 @@ func (a *API) getStats(c *call) error {
 // @Success 200 {array} translate.ConnectedClient
 // @Router /clients [get]
 func (a *API) listClients(c *call) error {
-	return ok(c, translate.NewClients)(c.client.Clients(c.ctx))
+	return ok(c, translate.NewClients)(c.admin.Clients(c.ctx))
 }
 
 // @ID getClient
@@ -28,7 +28,7 @@ func (a *API) listClients(c *call) error {
 // @Success 200 {object} translate.ConnectedClientDetails
 // @Router /clients/{id} [get]
 func (a *API) getClient(c *call) error {
-	return ok(c, translate.NewClientDetails)(c.client.GetClient(c.ctx, c.number))
+	return ok(c, translate.NewClientDetails)(c.admin.GetClient(c.ctx, c.number))
 }
 
 // @ID getCluster
@@ -38,5 +38,5 @@ func (a *API) getClient(c *call) error {
 // @Failure 501 {object} translate.Problem "Dialect 0.0 has no clusters"
 // @Router /cluster [get]
 func (a *API) getCluster(c *call) error {
-	return ok(c, translate.NewCluster)(c.client.Cluster(c.ctx))
+	return ok(c, translate.NewCluster)(c.admin.Cluster(c.ctx))
 }

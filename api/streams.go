@@ -10,7 +10,7 @@ import (
 // @Success 200 {array} translate.Stream
 // @Router /streams [get]
 func (a *API) listStreams(c *call) error {
-	return ok(c, translate.NewStreams)(c.client.Streams(c.ctx))
+	return ok(c, translate.NewStreams)(c.admin.Streams(c.ctx))
 }
 
 // @ID createStream
@@ -28,7 +28,7 @@ func (a *API) createStream(c *call) error {
 	if err := translate.CheckNewName("name", request.Name); err != nil {
 		return err
 	}
-	stream, err := c.client.CreateStream(c.ctx, request.Name, request.ID)
+	stream, err := c.admin.CreateStream(c.ctx, request.Name, request.ID)
 	if err != nil {
 		return err
 	}
@@ -41,7 +41,7 @@ func (a *API) createStream(c *call) error {
 // @Success 200 {object} translate.StreamDetails
 // @Router /streams/{stream} [get]
 func (a *API) getStream(c *call) error {
-	return ok(c, translate.NewStreamDetails)(c.client.Stream(c.ctx, c.stream()))
+	return ok(c, translate.NewStreamDetails)(c.admin.Stream(c.ctx, c.topic.Stream))
 }
 
 // @ID updateStream
@@ -56,13 +56,13 @@ func (a *API) updateStream(c *call) error {
 	if err != nil {
 		return err
 	}
-	stream, err := c.client.Stream(c.ctx, c.stream())
+	stream, err := c.admin.Stream(c.ctx, c.topic.Stream)
 	if err != nil {
 		return err
 	}
 	name, err := translate.Rename("name", request.Name, stream.Name)
 	if name != "" {
-		stream.Name, err = name, c.client.RenameStream(c.ctx, c.stream(), name)
+		stream.Name, err = name, c.admin.RenameStream(c.ctx, c.topic.Stream, name)
 	}
 	return ok(c, translate.NewStreamDetails)(stream, err)
 }
@@ -73,7 +73,7 @@ func (a *API) updateStream(c *call) error {
 // @Success 204 "Done"
 // @Router /streams/{stream} [delete]
 func (a *API) deleteStream(c *call) error {
-	return c.done(c.client.DeleteStream(c.ctx, c.stream()))
+	return c.done(c.admin.DeleteStream(c.ctx, c.topic.Stream))
 }
 
 // @ID purgeStream
@@ -87,5 +87,5 @@ func (a *API) purgeStream(c *call) error {
 	if err := c.noOptions(); err != nil {
 		return err
 	}
-	return c.done(c.client.PurgeStream(c.ctx, c.stream()))
+	return c.done(c.admin.PurgeStream(c.ctx, c.topic.Stream))
 }

@@ -16,7 +16,7 @@ import (
 // @Failure 501 {object} translate.Problem "Servers before 0.0.40 have no tokens"
 // @Router /personal-access-tokens [get]
 func (a *API) listAccessTokens(c *call) error {
-	return ok(c, translate.NewAccessTokens)(c.client.Tokens(c.ctx))
+	return ok(c, translate.NewAccessTokens)(c.admin.Tokens(c.ctx))
 }
 
 // @ID createPersonalAccessToken
@@ -38,7 +38,7 @@ func (a *API) createAccessToken(c *call) error {
 	if err != nil {
 		return err
 	}
-	secret, err := c.client.CreateToken(c.ctx, request.Name, lifetime)
+	secret, err := c.admin.CreateToken(c.ctx, request.Name, lifetime)
 	if err != nil {
 		return err
 	}
@@ -58,7 +58,7 @@ func (a *API) createAccessToken(c *call) error {
 // @Failure 501 {object} translate.Problem "Servers before 0.0.40 have no tokens"
 // @Router /personal-access-tokens/{name} [delete]
 func (a *API) deleteAccessToken(c *call) error {
-	return c.done(c.client.DeleteToken(c.ctx, c.text))
+	return c.done(c.admin.DeleteToken(c.ctx, c.name))
 }
 
 // @ID createScopedToken
@@ -73,13 +73,14 @@ func (a *API) createToken(c *call) error {
 	if err != nil {
 		return err
 	}
-	grant, err := request.Grant(c.Caller.Credential, time.Now())
+	scope, life, err := request.Resolve()
 	if err != nil {
 		return err
 	}
-	if err := c.client.ConfirmUser(c.ctx); err != nil {
+	token, expires, err := c.session.MintToken(c.ctx, scope, life)
+	if err != nil {
 		return err
 	}
 	c.Header().Set("Cache-Control", "no-store")
-	return reply(c, http.StatusCreated, grant.Seal(a.Sealer))
+	return reply(c, http.StatusCreated, translate.NewToken(token, expires))
 }

@@ -10,7 +10,7 @@ import (
 // @Success 200 {array} translate.Topic
 // @Router /streams/{stream}/topics [get]
 func (a *API) listTopics(c *call) error {
-	return ok(c, translate.NewTopics)(c.client.Topics(c.ctx, c.stream()))
+	return ok(c, translate.NewTopics)(c.admin.Topics(c.ctx, c.topic.Stream))
 }
 
 // @ID createTopic
@@ -37,7 +37,7 @@ func (a *API) createTopic(c *call) error {
 	if request.PartitionsCount != nil {
 		partitions = *request.PartitionsCount
 	}
-	topic, err := c.client.CreateTopic(c.ctx, c.stream(), request.ID, partitions, settings)
+	topic, err := c.admin.CreateTopic(c.ctx, c.topic.Stream, request.ID, partitions, settings)
 	if err != nil {
 		return err
 	}
@@ -50,7 +50,7 @@ func (a *API) createTopic(c *call) error {
 // @Success 200 {object} translate.TopicDetails
 // @Router /streams/{stream}/topics/{topic} [get]
 func (a *API) getTopic(c *call) error {
-	return ok(c, translate.NewTopicDetails)(c.client.Topic(c.ctx, c.topic()))
+	return ok(c, translate.NewTopicDetails)(c.admin.Topic(c.ctx, c.topic))
 }
 
 // @ID updateTopic
@@ -66,7 +66,7 @@ func (a *API) updateTopic(c *call) error {
 	if err != nil {
 		return err
 	}
-	topic, err := c.client.Topic(c.ctx, c.topic())
+	topic, err := c.admin.Topic(c.ctx, c.topic)
 	if err != nil {
 		return err
 	}
@@ -78,7 +78,7 @@ func (a *API) updateTopic(c *call) error {
 	if err != nil {
 		return err
 	}
-	return ok(c, translate.NewTopicDetails)(c.client.UpdateTopic(c.ctx, c.topic(), request.PartitionsCount, settings))
+	return ok(c, translate.NewTopicDetails)(c.admin.UpdateTopic(c.ctx, c.topic, request.PartitionsCount, settings))
 }
 
 // @ID deleteTopic
@@ -87,7 +87,7 @@ func (a *API) updateTopic(c *call) error {
 // @Success 204 "Done"
 // @Router /streams/{stream}/topics/{topic} [delete]
 func (a *API) deleteTopic(c *call) error {
-	return c.done(c.client.DeleteTopic(c.ctx, c.topic()))
+	return c.done(c.admin.DeleteTopic(c.ctx, c.topic))
 }
 
 // @ID purgeTopic
@@ -101,7 +101,7 @@ func (a *API) purgeTopic(c *call) error {
 	if err := c.noOptions(); err != nil {
 		return err
 	}
-	return c.done(c.client.PurgeTopic(c.ctx, c.topic()))
+	return c.done(c.admin.PurgeTopic(c.ctx, c.topic))
 }
 
 // @ID resizeTopic
@@ -117,7 +117,7 @@ func (a *API) resizeTopic(c *call) error {
 	if err != nil {
 		return err
 	}
-	return ok(c, translate.NewTopicDetails)(c.client.Resize(c.ctx, c.topic(), *request.PartitionsCount, request.DeleteData))
+	return ok(c, translate.NewTopicDetails)(c.admin.Resize(c.ctx, c.topic, *request.PartitionsCount, request.DeleteData))
 }
 
 // @ID trimPartition
@@ -133,5 +133,5 @@ func (a *API) trimPartition(c *call) error {
 	if err != nil {
 		return err
 	}
-	return c.done(c.client.Trim(c.ctx, c.topic(), c.number, *request.KeepSegments))
+	return c.done(c.admin.Trim(c.ctx, c.topic, c.number, *request.KeepSegments))
 }

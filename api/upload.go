@@ -31,7 +31,7 @@ func (a *API) uploadLines(c *call) error {
 	if len(c.r.Header[idempotencyHeader]) > 0 {
 		return iggy.Invalid(iggy.InvalidParameter, idempotencyHeader, "cannot protect an upload, which is stored as it arrives. Resume a failed one with from_line")
 	}
-	if err := c.stayOpen(); err != nil {
+	if err := c.session.StayOpen(); err != nil {
 		return err
 	}
 	u := upload{api: a, call: c, query: query, resume: max(query.FromLine, 1), payloads: buffer.Get(0)}
@@ -42,12 +42,12 @@ func (a *API) uploadLines(c *call) error {
 	if u.count > 0 && iggy.Transient(err) && !iggy.InDoubt(err) {
 		err = iggy.Errorf(iggy.PartiallyStored, "The upload stopped (%s). Repeat it with from_line=%d.", iggy.CodeOf(err), u.resume).Because(err)
 	}
-	problem := c.Problem(err)
+	problem := c.problem(err)
 	problem.Count, problem.ResumeFromLine, problem.UnknownThroughLine = &u.count, u.resume, u.unknownThrough
-	if u.home.Kind == iggy.ByPartition {
-		problem.PartitionID = &u.home.Partition
+	if u.plan != nil && u.plan.Home.Kind == iggy.ByPartition {
+		problem.PartitionID = &u.plan.Home.Partition
 	}
-	c.unreserve()
+	c.session.FreeMemory()
 	c.SendProblemEarly(c.r, problem)
 	return nil
 }

@@ -8,12 +8,10 @@ import (
 	"net/http"
 	"time"
 
-	"iggy-gateway/internal/backend"
 	"iggy-gateway/internal/buffer"
 	"iggy-gateway/internal/contain"
 	"iggy-gateway/internal/iggy"
 	"iggy-gateway/internal/produce"
-	"iggy-gateway/middleware"
 	"iggy-gateway/translate"
 )
 
@@ -25,12 +23,10 @@ const (
 
 // upload sends a file in chunks, one after another and each to one partition, so that what is stored is always a beginning of it.
 type upload struct {
-	api    *API
-	call   *call
-	query  translate.UploadQuery
-	layout *backend.Layout
-	// home is the partition of the lines that name none.
-	home iggy.Partitioning
+	api   *API
+	call  *call
+	query translate.UploadQuery
+	plan  *produce.Upload
 
 	chunk    produce.Batch
 	lines    []int64 // of the chunk's messages
@@ -47,21 +43,15 @@ type upload struct {
 
 func (u *upload) run() (err error) {
 	c := u.call
-	if u.layout, err = c.client.Layout(c.ctx, c.topic()); err != nil {
+	if u.plan, err = c.session.BeginUpload(c.ctx, c.topic, u.query.Target); err != nil {
 		return err
-	}
-	switch u.home = u.query.Target; {
-	case u.home.Kind == 0:
-		u.home = u.api.Producer.OnePartition(c.topic(), u.layout)
-	case u.home.Kind == iggy.ByKey && u.layout.Count > 0:
-		u.home = iggy.Partitioning{Kind: iggy.ByPartition, Partition: iggy.KeyPartition(u.home.Key, u.layout.First, u.layout.Count)}
 	}
 	if c.r.ContentLength < 0 || c.r.ContentLength > int64(u.api.Limits.BodyBytes) {
 		return u.store(readerFunc(u.receive))
 	}
 
 	// A sender that repeats a refused body, as log shippers do, would otherwise store its beginning each time.
-	if c.body, err = middleware.ReadAll(readerFunc(u.receive), int(c.r.ContentLength), c.reserveMore); err != nil {
+	if c.body, err = readAtMost(readerFunc(u.receive), int(c.r.ContentLength), c.reserveBody); err != nil {
 		return err
 	}
 	u.wholeSize = len(c.body.B)
@@ -105,12 +95,12 @@ func (u *upload) receive(p []byte) (int, error) {
 // open returns the lines of a body, which may be compressed. It reserves memory for them as they come.
 func (u *upload) open(raw io.Reader) (*translate.Lines, error) {
 	c := u.call
-	body, err := middleware.BodyReader(c.r, raw)
+	body, err := decompressed(c.r, raw)
 	if err != nil {
 		return nil, err
 	}
 	return translate.NewLines(readerFunc(func(p []byte) (int, error) {
-		if err := c.reserveMore(u.wholeSize + copies*(u.size+u.unfinished)); err != nil {
+		if err := c.reserveBody(u.wholeSize + copies*(u.size+u.unfinished)); err != nil {
 			return 0, err
 		}
 		n, err := body.Read(p)
@@ -126,13 +116,8 @@ func (u *upload) next(lines *translate.Lines) (iggy.Message, iggy.Partitioning, 
 	if err != nil {
 		return message, target, err
 	}
-	if target.Kind == 0 || u.query.Target.Kind != 0 {
-		target = u.home
-	}
-	if target.Kind == iggy.ByPartition && u.layout.Count > 0 && !u.layout.Has(target.Partition) {
-		return message, target, lines.Blame(backend.ErrNoPartition(u.call.topic(), target.Partition))
-	}
-	return message, target, lines.Blame(u.call.client.CheckMessage(u.call.ctx, u.layout, &message))
+	target, err = u.plan.Place(u.call.ctx, &message, target)
+	return message, target, lines.Blame(err)
 }
 
 // isEnd reports whether err is the end of the body, and not a failure that wraps it.
@@ -197,12 +182,11 @@ func (u *upload) flush() error {
 	}
 	c := u.call
 	u.resume = u.lines[0]
-	if err := u.api.stillAllowed(c); err != nil {
+	if err := c.session.StillAllowed(); err != nil {
 		return err
 	}
-	u.api.addTraceparent(c, u.chunk.Messages)
 	// A body that breaks off ends the request's context, but the whole lines before the break are still stored.
-	results, err := u.api.Producer.Send(context.WithoutCancel(c.ctx), c.client, c.topic(), u.chunk)
+	results, err := c.session.Send(context.WithoutCancel(c.ctx), c.topic, u.chunk)
 	for i, result := range results {
 		switch result.Outcome {
 		case produce.Stored:

@@ -13,7 +13,7 @@ import (
 // @Success 200 {array} translate.User
 // @Router /users [get]
 func (a *API) listUsers(c *call) error {
-	return ok(c, translate.NewUsers)(c.client.Users(c.ctx))
+	return ok(c, translate.NewUsers)(c.admin.Users(c.ctx))
 }
 
 // @ID createUser
@@ -31,7 +31,7 @@ func (a *API) createUser(c *call) error {
 	if err := translate.CheckNewName("username", request.Username); err != nil {
 		return err
 	}
-	user, err := c.client.CreateUser(c.ctx, iggy.User{
+	user, err := c.admin.CreateUser(c.ctx, iggy.User{
 		Name: request.Username, Status: cmp.Or(translate.ParseStatus(request.Status), iggy.Active), Permissions: request.Permissions.Grants(),
 	}, request.Password)
 	if err != nil {
@@ -46,7 +46,7 @@ func (a *API) createUser(c *call) error {
 // @Success 200 {object} translate.UserDetails
 // @Router /users/{user} [get]
 func (a *API) getUser(c *call) error {
-	return ok(c, translate.NewUserDetails)(c.client.GetUser(c.ctx, c.subject))
+	return ok(c, translate.NewUserDetails)(c.admin.GetUser(c.ctx, c.user))
 }
 
 // @ID getCurrentUser
@@ -55,7 +55,7 @@ func (a *API) getUser(c *call) error {
 // @Success 200 {object} translate.UserDetails
 // @Router /me [get]
 func (a *API) getMe(c *call) error {
-	return ok(c, translate.NewUserDetails)(c.client.GetUser(c.ctx, iggy.Number(c.client.UserID())))
+	return ok(c, translate.NewUserDetails)(c.admin.GetUser(c.ctx, iggy.Number(c.session.UserID())))
 }
 
 // @ID updateUser
@@ -70,7 +70,7 @@ func (a *API) updateUser(c *call) error {
 	if err != nil {
 		return err
 	}
-	user, err := c.client.GetUser(c.ctx, c.subject)
+	user, err := c.admin.GetUser(c.ctx, c.user)
 	if err != nil {
 		return err
 	}
@@ -83,7 +83,7 @@ func (a *API) updateUser(c *call) error {
 		status = 0
 	}
 	if err == nil && (name != "" || status != 0) {
-		err = c.client.UpdateUser(c.ctx, iggy.Number(user.ID), name, status)
+		err = c.admin.UpdateUser(c.ctx, iggy.Number(user.ID), name, status)
 	}
 	// It is not read again, since the caller may just have ended its own login.
 	user.Name, user.Status = cmp.Or(name, user.Name), cmp.Or(status, user.Status)
@@ -97,7 +97,7 @@ func (a *API) updateUser(c *call) error {
 // @Failure 409 {object} translate.Problem "The root user cannot be deleted"
 // @Router /users/{user} [delete]
 func (a *API) deleteUser(c *call) error {
-	return c.done(c.client.DeleteUser(c.ctx, c.subject))
+	return c.done(c.admin.DeleteUser(c.ctx, c.user))
 }
 
 // @ID changePassword
@@ -111,7 +111,7 @@ func (a *API) changePassword(c *call) error {
 	if err != nil {
 		return err
 	}
-	return c.done(c.client.ChangePassword(c.ctx, c.subject, request.CurrentPassword, request.NewPassword))
+	return c.done(c.admin.ChangePassword(c.ctx, c.user, request.CurrentPassword, request.NewPassword))
 }
 
 // @ID setPermissions
@@ -126,5 +126,5 @@ func (a *API) setPermissions(c *call) error {
 	if err != nil {
 		return err
 	}
-	return c.done(c.client.SetPermissions(c.ctx, c.subject, request.Grants()))
+	return c.done(c.admin.SetPermissions(c.ctx, c.user, request.Grants()))
 }

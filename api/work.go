@@ -5,7 +5,8 @@ import (
 	"strings"
 	"time"
 
-	"iggy-gateway/internal/consume"
+	"iggy-gateway/internal/group"
+	"iggy-gateway/internal/service"
 	"iggy-gateway/translate"
 )
 
@@ -17,7 +18,7 @@ import (
 // @Param request body translate.ReceiveRequest false "The request"
 // @Success 200 {object} translate.Delivery
 // @Router /streams/{stream}/topics/{topic}/consumer-groups/{group}/receive [post]
-func (a *API) receive(c *call, g *consume.Group) error {
+func (a *API) receive(c *call, g service.Worker) error {
 	request, err := decode[translate.ReceiveRequest](c)
 	if err != nil {
 		return err
@@ -27,31 +28,28 @@ func (a *API) receive(c *call, g *consume.Group) error {
 		return err
 	}
 	const trailer = polledTrailer + 320 // and the receipt with its fields
-	into, err := c.newSink(read, trailer)
-	if err != nil {
-		return err
-	}
-	delivery, err := g.Receive(c.ctx, consume.Receive{Member: request.Member, Lease: lease, Read: into.read(read)})
+	into := c.newSink(read, trailer)
+	delivery, err := g.Receive(c.ctx, group.Receive{Member: request.Member, Lease: lease, Read: into.read(read)})
 	if err != nil {
 		return err
 	}
 	info := translate.NewDeliveryInfo(&delivery, a.Receipts)
 	if delivery.Foreign {
-		info.Detail = explainForeignMembers(c)
+		info.Detail = explainForeignMembers(c, g)
 	}
 	if !finish(into, translate.CloseMessages, info) && delivery.Count > 0 {
-		a.Consumer.Abandon(&delivery.Receipt)
+		g.Abandon(&delivery.Receipt)
 	}
 	return nil
 }
 
-func explainForeignMembers(c *call) string {
+func explainForeignMembers(c *call, g service.Worker) string {
 	const fact = "Members of another gateway, or native consumers, own partitions of this group."
-	if !c.client.KeepsDeadMembers(c.ctx) {
+	if !g.MayHaveDeadMembers(c.ctx) {
 		return fact
 	}
-	group := strings.TrimSuffix(c.r.URL.EscapedPath(), "/receive")
-	return fact + " This Iggy server can keep members that are gone. If these are, DELETE " + group + "/members removes them and keeps the offsets."
+	path := strings.TrimSuffix(c.r.URL.EscapedPath(), "/receive")
+	return fact + " This Iggy server can keep members that are gone. If these are, DELETE " + path + "/members removes them and keeps the offsets."
 }
 
 // @ID ackMessages
@@ -62,7 +60,7 @@ func explainForeignMembers(c *call) string {
 // @Success 200 {object} translate.ConsumerOffsetInfo
 // @Failure 409 {object} translate.Problem "lease_lost, or wrong_replica; nothing was stored"
 // @Router /streams/{stream}/topics/{topic}/consumer-groups/{group}/ack [post]
-func (a *API) ack(c *call, g *consume.Group) error {
+func (a *API) ack(c *call, g service.Worker) error {
 	request, err := decode[translate.AckRequest](c)
 	if err != nil {
 		return err
@@ -82,7 +80,7 @@ func (a *API) ack(c *call, g *consume.Group) error {
 // @Success 200 {object} translate.ConsumerOffsetInfo
 // @Failure 409 {object} translate.Problem "lease_lost, or wrong_replica; nothing was stored"
 // @Router /streams/{stream}/topics/{topic}/consumer-groups/{group}/release [post]
-func (a *API) release(c *call, g *consume.Group) error {
+func (a *API) release(c *call, g service.Worker) error {
 	request, err := decode[translate.ReleaseRequest](c)
 	if err != nil {
 		return err
@@ -106,7 +104,7 @@ func (a *API) release(c *call, g *consume.Group) error {
 // @Success 200 {object} translate.Lease
 // @Failure 409 {object} translate.Problem "lease_lost, or wrong_replica; nothing was stored"
 // @Router /streams/{stream}/topics/{topic}/consumer-groups/{group}/extend [post]
-func (a *API) extend(c *call, g *consume.Group) error {
+func (a *API) extend(c *call, g service.Worker) error {
 	request, err := decode[translate.ExtendRequest](c)
 	if err != nil {
 		return err

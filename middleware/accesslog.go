@@ -54,11 +54,11 @@ func (a *AccessLog) record(x *Exchange, r *http.Request, done telemetry.Request,
 		time: start.Add(took), level: level, requestID: x.RequestID, method: done.Method, path: r.URL.Path, remote: r.RemoteAddr,
 		status: int64(done.Status), micros: took.Microseconds(), bytes: int64(x.bytes), code: string(done.Code),
 	}
-	if host, proxied := callerHost(r); proxied {
+	if host, proxied := CallerHost(r); proxied {
 		line.remote = host
 	}
-	if x.Caller.Client != nil {
-		line.user = new(x.Caller.Client.UserID())
+	if x.HasUser {
+		line.user = &x.User
 	}
 	if span := trace.SpanContextFromContext(ctx); span.IsValid() {
 		line.traceID = span.TraceID().String()

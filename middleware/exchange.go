@@ -1,4 +1,4 @@
-// Package middleware holds what every request passes through: credentials, limits, CORS, telemetry, the access log and recovery.
+// Package middleware has the wrappers that every request passes through: proxies, CORS, telemetry, the access log and recovery.
 package middleware
 
 import (
@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"iggy-gateway/internal/iggy"
+	"iggy-gateway/internal/listen"
 	"iggy-gateway/translate"
 )
 
@@ -19,8 +20,9 @@ type Exchange struct {
 	RequestID string
 	// Route is the pattern that matched.
 	Route string
-	// Caller is set once the request is authenticated.
-	Caller Caller
+	// User is the id of the caller's Iggy user, if HasUser.
+	User    uint32
+	HasUser bool
 	// Streaming marks an event stream.
 	Streaming bool
 
@@ -31,7 +33,7 @@ type Exchange struct {
 	failure      error
 	// timed is true while the connection has a write deadline.
 	timed     bool
-	resetting *limitedConn
+	resetting listen.Conn
 }
 
 // ExchangeOf returns the Exchange of a handler that runs under Observe.

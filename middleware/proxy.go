@@ -21,8 +21,8 @@ func TrustProxies(networks []netip.Prefix) func(http.Handler) http.Handler {
 	return chimiddleware.ClientIPFromXFF(texts...)
 }
 
-// callerHost returns the caller's IP address, and whether it is another than that of the connection.
-func callerHost(r *http.Request) (host string, proxied bool) {
+// CallerHost returns the caller's IP address, and whether it is another than that of the connection.
+func CallerHost(r *http.Request) (host string, proxied bool) {
 	host, _, _ = net.SplitHostPort(r.RemoteAddr) // an address that is not host:port counts as one caller
 	if named := chimiddleware.GetClientIP(r.Context()); named != "" && named != host {
 		return named, true

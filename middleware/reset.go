@@ -1,11 +1,13 @@
 package middleware
 
+import "iggy-gateway/internal/listen"
+
 // ResetUnlessFinished is for a reply of unknown length that must not pass for whole if it is cut short.
 //
 // Over HTTP/1.0, which nginx speaks to its upstreams by default, such a reply ends when the connection closes. So until
 // the handler returns, closing resets the connection instead. The system does that too if the process is killed.
 func (x *Exchange) ResetUnlessFinished() {
-	conn, known := x.request.Context().Value(connKey{}).(*limitedConn)
+	conn, known := listen.ConnOf(x.request.Context())
 	if known && !x.request.ProtoAtLeast(1, 1) && conn.SetLinger(0) == nil {
 		x.resetting = conn
 	}

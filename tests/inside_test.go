@@ -14,7 +14,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"iggy-gateway/internal/backend"
-	"iggy-gateway/internal/consume"
+	"iggy-gateway/internal/feed"
+	"iggy-gateway/internal/group"
 	"iggy-gateway/internal/iggy"
 	"iggy-gateway/internal/produce"
 )
@@ -23,28 +24,32 @@ import (
 
 // core is a gateway without its HTTP side, logged in as root.
 type core struct {
-	client   *backend.Client
-	consumer *consume.Service
-	topic    iggy.TopicRef
-	group    iggy.GroupRef
+	backend *backend.Backend
+	client  *backend.Client
+	feeds   *feed.Service
+	groups  *group.Service
+	topic   iggy.TopicRef
+	group   iggy.GroupRef
 }
 
-func (w *world) core(t *testing.T, group string, onCommand func(context.Context, backend.CommandEvent)) *core {
+func (w *world) core(t *testing.T, groupPath string, onCommand func(context.Context, backend.CommandEvent)) *core {
 	t.Helper()
 	logger := slog.New(slog.DiscardHandler)
 	b := backend.New(backend.Config{
 		Addresses: []string{w.backend}, Timeout: time.Minute, Recheck: time.Hour, PoolSize: 1, MaxConnections: 99, MaxCredentials: 9,
 		GatewayVersion: "test", Logger: logger, OnCommand: onCommand,
 	})
-	c := &core{consumer: consume.New(consume.Config{MemberIdle: time.Hour, MaxMembers: 9, Logger: logger})}
+	c := &core{backend: b, feeds: feed.New(feed.Config{WindowBytes: 1 << 20, Logger: logger})}
+	c.groups = group.New(group.Config{MemberIdle: time.Hour, MaxMembers: 9, Logger: logger}, c.feeds)
 	t.Cleanup(func() {
-		c.consumer.Close()
+		c.groups.Close()
+		c.feeds.Close()
 		b.Close()
 	})
 	var err error
 	c.client, err = b.Authenticate(t.Context(), iggy.Credential{Username: "iggy", Secret: "iggy"}, "")
 	require.NoError(t, err)
-	names := strings.Split(group, "/") // "", streams, S, topics, T, consumer-groups, G
+	names := strings.Split(groupPath, "/") // "", streams, S, topics, T, consumer-groups, G
 	c.topic.Stream, _ = iggy.Name(names[2])
 	c.topic.Topic, _ = iggy.Name(names[4])
 	c.group.TopicRef = c.topic
@@ -59,28 +64,28 @@ func (*textSink) Room() int         { return 1 << 20 }
 func (*textSink) Reserve(int) error { return nil }
 func (*textSink) Idle()             {}
 
-func (s *textSink) Add(_ uint32, m *iggy.Message) bool {
+func (s *textSink) Add(_ uint32, m feed.Message) (bool, error) {
 	s.texts = append(s.texts, string(m.Payload))
-	return true
+	return true, nil
 }
 
-func (c *core) find(t *testing.T) *consume.Group {
+func (c *core) find(t *testing.T) *group.Group {
 	t.Helper()
-	g, err := c.consumer.FindGroup(t.Context(), c.client, c.group)
+	g, err := c.groups.Find(t.Context(), c.client, c.group)
 	require.NoError(t, err)
 	return g
 }
 
-func (c *core) receive(t *testing.T, texts ...string) *consume.Receipt {
+func (c *core) receive(t *testing.T, texts ...string) *group.Receipt {
 	t.Helper()
 	into := &textSink{}
-	delivery, err := c.find(t).Receive(t.Context(), consume.Receive{Lease: time.Hour, Read: consume.Read{Count: len(texts), Into: into}})
+	delivery, err := c.find(t).Receive(t.Context(), group.Receive{Lease: time.Hour, Read: feed.Read{Count: len(texts), Into: into}})
 	require.NoError(t, err)
 	require.Equal(t, texts, into.texts)
 	return &delivery.Receipt
 }
 
-func (c *core) ack(t *testing.T, receipt *consume.Receipt) error {
+func (c *core) ack(t *testing.T, receipt *group.Receipt) error {
 	t.Helper()
 	_, err := c.find(t).Ack(t.Context(), receipt, nil)
 	return err
@@ -90,21 +95,21 @@ func (c *core) ack(t *testing.T, receipt *consume.Receipt) error {
 func TestNoAckDependsOnClocks(t *testing.T) {
 	on(t, []string{"0.9", "0.9.0"}, func(t *testing.T, w *world) {
 		topic := w.topic(1)
-		group := w.group(topic)
+		workers := w.group(topic)
 		w.send(topic, 0, "a", "b", "c", "d")
-		var outstanding *consume.Receipt
+		var outstanding *group.Receipt
 		t.Run("ahead", func(t *testing.T) {
-			c := w.core(t, group, nil)
+			c := w.core(t, workers, nil)
 			require.NoError(t, c.ack(t, c.receive(t, "a", "b")))
 			outstanding = c.receive(t, "c", "d")
 		})
 		synctest.Test(t, func(t *testing.T) {
-			c := w.core(t, group, nil)
+			c := w.core(t, workers, nil)
 			receipt := c.receive(t, "c")
 			assert.Equal(t, iggy.LeaseLost, iggy.CodeOf(c.ack(t, outstanding)), "an ack was taken after a redelivery")
 			require.NoError(t, c.ack(t, receipt))
 		})
-		w.get(group+"/offsets").has("0.stored_offset", "2")
+		w.get(workers+"/offsets").has("0.stored_offset", "2")
 	})
 }
 
@@ -142,11 +147,11 @@ func TestAPanicInSharedWorkFailsOnlyItsRequests(t *testing.T) {
 
 		wait := func() func() error {
 			result := later(func() error {
-				read := consume.Read{Count: 1, Wait: time.Minute, Into: &textSink{}}
-				_, err := c.consumer.ReadPartition(ctx, c.client, c.topic, 0, consume.Start{Kind: consume.Newest}, read)
+				read := feed.Read{Count: 1, Wait: time.Minute, Into: &textSink{}}
+				_, err := c.feeds.ReadPartition(ctx, c.client, c.topic, 0, feed.Start{Kind: feed.Newest}, read)
 				return err
 			})
-			eventually(t, "the read waits", func() bool { return c.consumer.Usage().Waiters == 1 })
+			eventually(t, "the read waits", func() bool { return c.feeds.Usage().Waiters == 1 })
 			return result
 		}
 		waiting := wait()

@@ -4,8 +4,9 @@ import (
 	"math"
 
 	"iggy-gateway/internal/buffer"
-	"iggy-gateway/internal/consume"
+	"iggy-gateway/internal/feed"
 	"iggy-gateway/internal/iggy"
+	"iggy-gateway/internal/pack"
 )
 
 const (
@@ -18,33 +19,33 @@ const (
 func CursorSize(partitions int) int { return 64 + 28*partitions }
 
 // AppendCursor appends a cursor's text.
-func AppendCursor(dst []byte, c *consume.Cursor) []byte {
+func AppendCursor(dst []byte, c *feed.Cursor) []byte {
 	scratch := buffer.Get(CursorSize(len(c.Positions)))
 	defer scratch.Free()
-	data := appendNumbers(append(scratch.B, cursorVersion), uint64(c.Topic.ID), c.Topic.CreatedAt, uint64(c.StreamHash), uint64(c.NameHash),
+	data := pack.AppendNumbers(append(scratch.B, cursorVersion), uint64(c.Topic.ID), c.Topic.CreatedAt, uint64(c.StreamHash), uint64(c.NameHash),
 		c.Since, uint64(c.Turn), uint64(len(c.Positions)))
 	for _, p := range c.Positions {
-		data = appendNumbers(data, uint64(p.Partition), p.Next, p.Stamp)
+		data = pack.AppendNumbers(data, uint64(p.Partition), p.Next, p.Stamp)
 	}
-	return appendPacked(dst, data)
+	return pack.AppendText(dst, data)
 }
 
 // DecodeCursor is the inverse of AppendCursor.
-func DecodeCursor(text string) (*consume.Cursor, error) {
-	version, fields, ok := unpack(text)
+func DecodeCursor(text string) (*feed.Cursor, error) {
+	version, fields, ok := pack.Open(text)
 	if ok && version != cursorVersion {
 		return nil, iggy.Errorf(iggy.OutdatedCursor,
 			"The cursor has version %d, and this gateway reads version %d. Upgrade the gateway, or start without a cursor.", version, cursorVersion)
 	}
-	r := fieldReader{rest: fields}
-	c := &consume.Cursor{
-		Topic: iggy.TopicKey{ID: r.u32(), CreatedAt: r.u64()}, StreamHash: r.u32(), NameHash: r.u32(),
-		Since: r.u64(), Turn: int(r.upTo(math.MaxInt16)),
+	r := pack.Reader{Rest: fields}
+	c := &feed.Cursor{
+		Topic: iggy.TopicKey{ID: r.Uint32(), CreatedAt: r.Uint64()}, StreamHash: r.Uint32(), NameHash: r.Uint32(),
+		Since: r.Uint64(), Turn: int(r.UpTo(math.MaxInt16)),
 	}
-	for range r.upTo(MaxCursorPartitions) {
-		c.Positions = append(c.Positions, consume.Position{Partition: r.u32(), Next: r.upTo(math.MaxInt64), Stamp: r.u64()})
+	for range r.UpTo(MaxCursorPartitions) {
+		c.Positions = append(c.Positions, feed.Position{Partition: r.Uint32(), Next: r.UpTo(math.MaxInt64), Stamp: r.Uint64()})
 	}
-	if !r.whole() {
+	if !r.Whole() {
 		return nil, iggy.Errorf(iggy.InvalidCursor, "The cursor is damaged or cut short. Pass it exactly as it was given, or start without one.")
 	}
 	return c, nil

@@ -3,8 +3,7 @@ package translate
 import (
 	"fmt"
 
-	"iggy-gateway/internal/consume"
-	"iggy-gateway/internal/iggy"
+	"iggy-gateway/internal/feed"
 )
 
 // EventsMediaType is the content type of an event stream.
@@ -13,24 +12,26 @@ const EventsMediaType = "text/event-stream"
 // Retry opens an event stream, and makes EventSource reconnect after a second instead of three.
 const Retry = "retry: 1000\n"
 
-func appendEventID(dst []byte, c *consume.Cursor) []byte {
+func appendEventID(dst []byte, c *feed.Cursor) []byte {
 	return append(AppendCursor(append(dst, "id: "...), c), '\n')
 }
 
-// AppendMessageEvent appends the unnamed event of one message. c is the position just after it.
-func AppendMessageEvent(dst []byte, c *consume.Cursor, partition uint32, m *iggy.Message, format Format) []byte {
-	dst = append(appendEventID(dst, c), "data: "...)
-	return append(AppendMessage(dst, partition, m, format, InEvent), "\n\n"...)
+// AppendEventHead appends what comes before the Message in its unnamed event. c is the position just after it.
+func AppendEventHead(dst []byte, c *feed.Cursor) []byte {
+	return append(appendEventID(dst, c), "data: "...)
 }
 
+// EventEnd follows the Message.
+const EventEnd = "\n\n"
+
 // AppendPositionEvent appends the event that only says where the reader is.
-func AppendPositionEvent(dst []byte, c *consume.Cursor) []byte {
+func AppendPositionEvent(dst []byte, c *feed.Cursor) []byte {
 	dst = append(appendEventID(append(dst, "event: position\n"...), c), `data: {"cursor":"`...)
 	return append(AppendCursor(dst, c), "\"}\n\n"...)
 }
 
 // AppendGapEvent appends the event of a Gap.
-func AppendGapEvent(dst []byte, c *consume.Cursor, partition uint32, reason consume.GapReason) []byte {
+func AppendGapEvent(dst []byte, c *feed.Cursor, partition uint32, reason feed.GapReason) []byte {
 	dst = appendEventID(append(dst, "event: gap\n"...), c)
 	return fmt.Appendf(dst, "data: {\"partition_id\":%d,\"reason\":%q}\n\n", partition, reason)
 }

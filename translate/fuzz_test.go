@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"iggy-gateway/internal/iggy"
+	"iggy-gateway/internal/pack"
 )
 
 var testLimits = &Limits{BodyBytes: 1 << 12, Nesting: 8, Messages: 5, ReadBytes: 1 << 20, Wait: time.Minute, Lease: time.Hour}
@@ -86,7 +87,7 @@ func FuzzRequestBodies(f *testing.F) {
 		fuzzShape(t, body, func(r *CreateTopicRequest) error { _, err := r.Settings(r.Name); return err })
 		fuzzShape(t, body, func(r *ReceiveRequest) error { _, _, err := r.Resolve(testLimits); return err })
 		fuzzShape(t, body, func(r *SeekRequest) error { _, err := r.Resolve(); return err })
-		fuzzShape(t, body, func(r *CreateTokenRequest) error { _, err := r.Grant(iggy.Credential{}, time.Now()); return err })
+		fuzzShape(t, body, func(r *CreateTokenRequest) error { _, _, err := r.Resolve(); return err })
 		fuzzShape(t, body, func(r *Permissions) error { require.True(t, r.Same(r.Grants())); return nil })
 		fuzzShape(t, body, func(r *CreateUserRequest) error { r.Permissions.Grants(); return nil })
 		fuzzShape[AckRequest](t, body, nil)
@@ -160,11 +161,11 @@ func FuzzAppendUUID(f *testing.F) {
 // which a checksum or a seal would never let a fuzzer reach.
 
 func FuzzCursor(f *testing.F) {
-	_, fields, _ := unpack(cursorV1)
+	_, fields, _ := pack.Open(cursorV1)
 	f.Add([]byte(cursorV1))
 	f.Add(fields)
 	f.Fuzz(func(t *testing.T, input []byte) {
-		for _, text := range []string{string(input), string(appendPacked(nil, append([]byte{cursorVersion}, input...)))} {
+		for _, text := range []string{string(input), string(pack.AppendText(nil, append([]byte{cursorVersion}, input...)))} {
 			cursor, err := DecodeCursor(text)
 			if callersFault(t, err); err == nil {
 				again, err := DecodeCursor(string(AppendCursor(nil, cursor)))
@@ -180,34 +181,15 @@ func FuzzReceipt(f *testing.F) {
 	f.Add([]byte(receiptV1))
 	f.Add([]byte{1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 1, 'm'})
 	f.Fuzz(func(t *testing.T, input []byte) {
-		forged, err := receipts.Decode(string(appendPacked(nil, append([]byte{receiptVersion, 7}, input...))))
+		forged, err := receipts.Decode(string(pack.AppendText(nil, append([]byte{receiptVersion, 7}, input...))))
 		require.Nil(t, forged)
 		callersFault(t, err)
-		for _, text := range []string{string(input), string(appendPacked(nil, receipts.Sealer.Seal([]byte{receiptVersion, 7}, receiptPurpose, input)))} {
+		for _, text := range []string{string(input), string(pack.AppendText(nil, receipts.Sealer.Seal([]byte{receiptVersion, 7}, receiptPurpose, input)))} {
 			receipt, err := receipts.Decode(text)
 			if callersFault(t, err); err == nil {
 				again, err := receipts.Decode(receipts.Encode(receipt))
 				require.NoError(t, err)
 				require.Equal(t, receipt, again)
-			}
-		}
-	})
-}
-
-func FuzzToken(f *testing.F) {
-	sealer := testReceipts(f).Sealer
-	f.Add([]byte(tokenV1))
-	f.Add([]byte{0, 1, 1, 'u', 1, 'p', 1, 's', 0, 0})
-	f.Fuzz(func(t *testing.T, input []byte) {
-		_, err := OpenToken(string(appendPacked(nil, append([]byte{tokenVersion}, input...))), sealer, time.Time{})
-		require.Equal(t, iggy.InvalidToken, iggy.CodeOf(err))
-		for _, text := range []string{string(input), string(appendPacked(nil, sealer.Seal([]byte{tokenVersion}, tokenPurpose, input)))} {
-			grant, err := OpenToken(text, sealer, time.Time{})
-			if callersFault(t, err); err == nil {
-				again, err := OpenToken(grant.Seal(sealer).Token, sealer, time.Time{})
-				require.NoError(t, err)
-				require.Equal(t, grant, again)
-				callersFault(t, grant.Allows(ActionConsume, iggy.GroupRef{}))
 			}
 		}
 	})

@@ -3,7 +3,8 @@ package translate
 import (
 	"time"
 
-	"iggy-gateway/internal/consume"
+	"iggy-gateway/internal/feed"
+	"iggy-gateway/internal/group"
 	"iggy-gateway/internal/iggy"
 )
 
@@ -63,7 +64,7 @@ type Member struct {
 } // @name Member
 
 // NewMember translates a member.
-func NewMember(m consume.MemberInfo) Member { return Member{m.ID, m.Partitions, m.Expires.UnixMicro()} }
+func NewMember(m group.MemberInfo) Member { return Member{m.ID, m.Partitions, m.Expires.UnixMicro()} }
 
 const defaultLease = 30 * time.Second
 
@@ -117,7 +118,7 @@ type DeliveryInfo struct {
 }
 
 // NewDeliveryInfo translates a delivery.
-func NewDeliveryInfo(d *consume.Delivery, receipts *Receipts) DeliveryInfo {
+func NewDeliveryInfo(d *group.Delivery, receipts *Receipts) DeliveryInfo {
 	if d.Count == 0 {
 		return DeliveryInfo{Reason: string(d.Reason)}
 	}
@@ -174,9 +175,9 @@ type SeekRequest struct {
 } // @name SeekRequest
 
 // Resolve returns the start.
-func (r *SeekRequest) Resolve() (consume.Start, error) {
+func (r *SeekRequest) Resolve() (feed.Start, error) {
 	if (r.Start == nil) == (r.Since == nil) {
-		return consume.Start{}, iggy.Invalid(iggy.InvalidField, "start", "or since is required, but not both")
+		return feed.Start{}, iggy.Invalid(iggy.InvalidField, "start", "or since is required, but not both")
 	}
-	return startOptions{start: r.Start, since: r.Since}.resolve(consume.Oldest)
+	return startOptions{start: r.Start, since: r.Since}.resolve(feed.Oldest)
 }

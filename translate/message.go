@@ -93,10 +93,14 @@ func givenAsJSON(payload []byte, format Format, framing Framing) bool {
 	return format <= JSON && isJSON(payload, format) && (framing != InLine || !bytes.ContainsAny(payload, "\r\n"))
 }
 
-// SizeBound returns a size that the JSON of a message exceeds only by escapes in its text.
-func SizeBound(m *iggy.Message) int {
-	const fixedFields = 256
-	return fixedFields + 4*m.HeadersSize() + base64.StdEncoding.EncodedLen(len(m.Payload))
+// SizeBound returns a size that the JSON of a message exceeds only by the escapes in a short text.
+func SizeBound(m *iggy.Message, format Format) int {
+	const fixedFields, shortText = 256, 16 << 10
+	payload := base64.StdEncoding.EncodedLen(len(m.Payload))
+	if format != Base64 && len(m.Payload) > shortText && utf8.Valid(m.Payload) {
+		payload = escapedLength(m.Payload)
+	}
+	return fixedFields + 4*m.HeadersSize() + payload
 }
 
 var lenient = jsontext.AllowDuplicateNames(true)

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"iggy-gateway/internal/consume"
+	"iggy-gateway/internal/feed"
 	"iggy-gateway/internal/iggy"
 )
 
@@ -58,14 +58,14 @@ func (o *ReadOptions) resolve(limits *Limits, count int) (Read, error) {
 // ReadQuery is the query of a read by GET.
 type ReadQuery struct {
 	Read
-	Start consume.Start
+	Start feed.Start
 	// Cursor, if set, stands in for Start.
-	Cursor *consume.Cursor
+	Cursor *feed.Cursor
 }
 
 // ParseReadQuery reads a query in which a missing start means otherwise.
 // A lastEventID overrides every start parameter.
-func ParseReadQuery(q *Query, limits *Limits, otherwise consume.StartKind, lastEventID string) (ReadQuery, error) {
+func ParseReadQuery(q *Query, limits *Limits, otherwise feed.StartKind, lastEventID string) (ReadQuery, error) {
 	options := ReadOptions{
 		parameter(q, "count", whole[int]), parameter(q, "max_bytes", whole[int]),
 		parameter(q, "wait", ParseDuration), parameter(q, "format", verbatim),
@@ -102,17 +102,17 @@ type startOptions struct {
 	cursor       *string
 }
 
-func (o startOptions) resolve(otherwise consume.StartKind) (consume.Start, error) {
+func (o startOptions) resolve(otherwise feed.StartKind) (feed.Start, error) {
 	var given []string
-	start := consume.Start{Kind: otherwise}
+	start := feed.Start{Kind: otherwise}
 	if o.offset != nil {
-		given, start = append(given, "offset"), consume.Start{Kind: consume.AtOffset, Value: *o.offset}
+		given, start = append(given, "offset"), feed.Start{Kind: feed.AtOffset, Value: *o.offset}
 	}
 	if o.since != nil {
-		given, start = append(given, "since"), consume.Start{Kind: consume.Since, Value: uint64(*o.since)}
+		given, start = append(given, "since"), feed.Start{Kind: feed.Since, Value: uint64(*o.since)}
 	}
 	if o.last != nil {
-		given, start = append(given, "last"), consume.Start{Kind: consume.Last, Value: *o.last}
+		given, start = append(given, "last"), feed.Start{Kind: feed.Last, Value: *o.last}
 	}
 	if o.cursor != nil {
 		given = append(given, "cursor")
@@ -121,9 +121,9 @@ func (o startOptions) resolve(otherwise consume.StartKind) (consume.Start, error
 		given = append(given, "start")
 		switch *o.start {
 		case "oldest":
-			start.Kind = consume.Oldest
+			start.Kind = feed.Oldest
 		case "newest":
-			start.Kind = consume.Newest
+			start.Kind = feed.Newest
 		default:
 			return start, iggy.Invalid(iggy.InvalidField, "start", "must be oldest or newest")
 		}
@@ -162,7 +162,7 @@ type PolledInfo struct {
 }
 
 // NewPolledInfo translates a read of one partition.
-func NewPolledInfo(p *consume.Polled) PolledInfo {
+func NewPolledInfo(p *feed.Polled) PolledInfo {
 	return PolledInfo{p.Partition, safe(p.Current), safe(p.Next)}
 }
 

@@ -1,8 +1,9 @@
 package translate
 
 import (
-	"iggy-gateway/internal/consume"
+	"iggy-gateway/internal/group"
 	"iggy-gateway/internal/iggy"
+	"iggy-gateway/internal/pack"
 	"iggy-gateway/internal/seal"
 )
 
@@ -20,36 +21,36 @@ type Receipts struct {
 }
 
 // Encode returns a receipt's text.
-func (s *Receipts) Encode(r *consume.Receipt) string {
-	plain := appendNumbers(make([]byte, 0, 128), r.Process, uint64(r.Issued), uint64(r.Group.Topic.ID), r.Group.Topic.CreatedAt,
+func (s *Receipts) Encode(r *group.Receipt) string {
+	plain := pack.AppendNumbers(make([]byte, 0, 128), r.Process, uint64(r.Issued), uint64(r.Group.Topic.ID), r.Group.Topic.CreatedAt,
 		uint64(r.Group.ID), uint64(r.Group.NameHash), uint64(r.User), uint64(r.Partition), r.Base.Next, r.Last.Offset, r.Last.Timestamp)
-	head := appendNumbers(append(make([]byte, 0, 192), receiptVersion), uint64(s.Issuer))
-	return string(appendPacked(nil, s.Sealer.Seal(head, receiptPurpose, appendTexts(plain, r.Member))))
+	head := pack.AppendNumbers(append(make([]byte, 0, 192), receiptVersion), uint64(s.Issuer))
+	return string(pack.AppendText(nil, s.Sealer.Seal(head, receiptPurpose, pack.AppendStrings(plain, r.Member))))
 }
 
 // Decode is the inverse of Encode.
-func (s *Receipts) Decode(text string) (*consume.Receipt, error) {
-	version, fields, ok := unpack(text)
-	head := fieldReader{rest: fields}
-	switch issuer := head.u32(); {
+func (s *Receipts) Decode(text string) (*group.Receipt, error) {
+	version, fields, ok := pack.Open(text)
+	head := pack.Reader{Rest: fields}
+	switch issuer := head.Uint32(); {
 	case ok && version != receiptVersion:
 		return nil, iggy.Errorf(iggy.OutdatedReceipt,
 			"The receipt has version %d, and this gateway reads version %d. Nothing was stored; receive again.", version, receiptVersion)
-	case !ok || head.failed:
+	case !ok || head.Failed:
 		return nil, iggy.Errorf(iggy.InvalidReceipt, "The receipt is damaged or cut short. Nothing was stored; pass it exactly as it was given.")
 	case issuer != s.Issuer:
 		return nil, iggy.Errorf(iggy.WrongReplica,
 			"Another gateway issued the receipt. Nothing was stored. Send it to that one, or join the replicas with --peers and --secret.")
 	}
-	plain, _ := s.Sealer.Open(receiptPurpose, head.rest) // nothing, if it does not open
-	f := fieldReader{rest: plain}
-	r := &consume.Receipt{
-		Process: f.u64(), Issued: int64(f.u64()),
-		Group: consume.GroupKey{Topic: iggy.TopicKey{ID: f.u32(), CreatedAt: f.u64()}, ID: f.u32(), NameHash: f.u32()},
-		User:  f.u32(), Partition: f.u32(), Base: iggy.Progress{Next: f.u64()},
-		Last: iggy.Mark{Offset: f.u64(), Timestamp: f.u64()}, Member: f.text(),
+	plain, _ := s.Sealer.Open(receiptPurpose, head.Rest) // nothing, if it does not open
+	f := pack.Reader{Rest: plain}
+	r := &group.Receipt{
+		Process: f.Uint64(), Issued: int64(f.Uint64()),
+		Group: group.Key{Topic: iggy.TopicKey{ID: f.Uint32(), CreatedAt: f.Uint64()}, ID: f.Uint32(), NameHash: f.Uint32()},
+		User:  f.Uint32(), Partition: f.Uint32(), Base: iggy.Progress{Next: f.Uint64()},
+		Last: iggy.Mark{Offset: f.Uint64(), Timestamp: f.Uint64()}, Member: f.Text(),
 	}
-	if !f.whole() {
+	if !f.Whole() {
 		return nil, iggy.Errorf(iggy.InvalidReceipt,
 			"The receipt was altered, or sealed with a secret that this gateway no longer has. Nothing was stored; receive again.")
 	}

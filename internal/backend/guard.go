@@ -26,6 +26,10 @@ const (
 	maxPartitionID = 1<<20 - 1
 )
 
+// ErrExpiringToken refuses a token that would stop a server with conn.PanicsOnTokenExpiry.
+var ErrExpiringToken = iggy.Errorf(iggy.NotSupported, "This pre-release of Iggy 0.9 stops taking logins when it cleans up an expired token. "+
+	"Create the token without ttl and expires_at, and delete it in time.")
+
 // guard refuses a command that would crash, hang, corrupt or desynchronise this server, or make it close
 // the connection. The codec has its own guards for what cannot be laid out, such as an empty name.
 func guard(srv *conn.Server, cmd wire.Command) error {
@@ -57,8 +61,7 @@ func guard(srv *conn.Server, cmd wire.Command) error {
 		return checkTokens(srv)
 	case *wire.CreateToken:
 		if m.Lifetime != iggy.Unlimited && srv.Has(conn.PanicsOnTokenExpiry) {
-			return iggy.Errorf(iggy.NotSupported, "This pre-release of Iggy 0.9 stops taking logins when it cleans up an expired token. "+
-				"Create the token without ttl and expires_at and delete it in time, or mint a scoped token with POST /tokens.")
+			return ErrExpiringToken
 		}
 		return cmp.Or(checkTokens(srv), checkLength(iggy.InvalidName, "name", m.Name, minTokenName, maxTokenName), checkNewName(srv, m.Name))
 	case *wire.DeleteToken:

@@ -2,6 +2,7 @@ package backend
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -36,12 +37,12 @@ var batches = sync.Pool{New: func() any { return new(Batch) }}
 // Current returns the partition's newest offset at the time of the poll, or 0 if the poll failed quietly.
 func (b *Batch) Current() uint64 { return b.cmd.Reply.Current }
 
-// Footprint returns the memory that the messages point into. A caller who keeps them does not call Free.
-func (b *Batch) Footprint() int {
-	if b.body == nil {
-		return 0
-	}
-	return cap(b.body.B)
+// Keep is Free for a caller who keeps the first count messages. It returns them, and the size of what they point into.
+func (b *Batch) Keep(count int) ([]iggy.Message, int) {
+	messages, footprint := slices.Clone(b.Messages[:count]), cap(b.body.B)
+	b.body = nil
+	b.Free()
+	return messages, footprint
 }
 
 // Free recycles the batch.

@@ -99,7 +99,7 @@ var refusals = map[iggy.Status]struct {
 const lostPartition = "The partition has gone to another member of the group, and nothing was stored. Receive again."
 
 func errNoStream(stream iggy.Identifier) *iggy.Error {
-	return iggy.Errorf(iggy.StreamNotFound, "Stream %s does not exist. GET /streams lists them, and POST /streams creates one.", stream)
+	return iggy.Errorf(iggy.StreamNotFound, "Stream %s does not exist.", stream)
 }
 
 func errNoTopic(ref iggy.TopicRef) *iggy.Error {
@@ -117,7 +117,7 @@ func ErrNoPartition(ref iggy.TopicRef, partition uint32) *iggy.Error {
 
 // ErrNoPartitions is the error for a send to a topic with no partition at all.
 func ErrNoPartitions(ref iggy.TopicRef) *iggy.Error {
-	return iggy.Errorf(iggy.NoPartitions, "Topic %s has no partitions. Add one with PUT on its /partitions.", ref.Topic)
+	return iggy.Errorf(iggy.NoPartitions, "Topic %s has no partitions.", ref.Topic)
 }
 
 func errNotSupported(srv *conn.Server, what string) *iggy.Error {

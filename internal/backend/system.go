@@ -9,7 +9,7 @@ import (
 )
 
 func errNoClient(id uint32) *iggy.Error {
-	return iggy.Errorf(iggy.ClientNotFound, "Iggy has no client %d. GET /clients lists them.", id)
+	return iggy.Errorf(iggy.ClientNotFound, "Iggy has no client %d.", id)
 }
 
 // Stats returns the server's statistics.

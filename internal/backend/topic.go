@@ -130,6 +130,9 @@ func (c *Client) edit(ctx context.Context, ref iggy.TopicRef, change func(*iggy.
 	return afterWrite(c.Topic(ctx, iggy.TopicRef{Stream: ref.Stream, Topic: iggy.Number(topic.ID)}))
 }
 
+// ErrResizeByUpdate refuses an update with another number of partitions.
+var ErrResizeByUpdate = iggy.Invalid(iggy.InvalidField, "partitions_count", "cannot be changed along with the settings")
+
 // UpdateTopic changes the settings that are given and leaves the others alone.
 // A partition count, if given, must be the present one.
 func (c *Client) UpdateTopic(ctx context.Context, ref iggy.TopicRef, partitions *uint32, s iggy.TopicSettings) (*iggy.Topic, error) {
@@ -139,7 +142,7 @@ func (c *Client) UpdateTopic(ctx context.Context, ref iggy.TopicRef, partitions 
 	}
 	return c.edit(ctx, ref, func(topic *iggy.Topic) (wire.Command, error) {
 		if partitions != nil && *partitions != topic.PartitionsCount {
-			return nil, iggy.Invalid(iggy.InvalidField, "partitions_count", "is changed with PUT on the topic's /partitions")
+			return nil, ErrResizeByUpdate
 		}
 		changes, err := changesTo(s, topic)
 		if err != nil || changesNothing(changes) {

@@ -12,11 +12,11 @@ import (
 )
 
 func errNoUser(id iggy.Identifier) *iggy.Error {
-	return iggy.Errorf(iggy.UserNotFound, "User %s does not exist. GET /users lists them.", id)
+	return iggy.Errorf(iggy.UserNotFound, "User %s does not exist.", id)
 }
 
 func errNoToken(name string) *iggy.Error {
-	return iggy.Errorf(iggy.TokenNotFound, "You have no token named %q. GET /personal-access-tokens lists yours.", name)
+	return iggy.Errorf(iggy.TokenNotFound, "You have no token named %q.", name)
 }
 
 // Users lists users in id order, without their permissions.

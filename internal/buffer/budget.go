@@ -14,8 +14,8 @@ const unmetered = 16 << 10
 
 // Budget bounds the bytes held at once. Its waiters form no line, so a small reservation passes a large one.
 type Budget struct {
-	limit    int
-	patience time.Duration
+	limit       int
+	longestWait time.Duration
 
 	mu   sync.Mutex
 	used tally
@@ -37,9 +37,9 @@ func (t *tally) add(user uint32, bytes int) {
 	}
 }
 
-// NewBudget returns a Budget of limit bytes whose callers wait for room at most for patience.
-func NewBudget(limit int, patience time.Duration) *Budget {
-	return &Budget{limit: limit, patience: patience, used: tally{byUser: map[uint32]int{}}, stuck: tally{byUser: map[uint32]int{}}}
+// NewBudget returns a Budget of limit bytes whose callers wait for room at most for longestWait.
+func NewBudget(limit int, longestWait time.Duration) *Budget {
+	return &Budget{limit: limit, longestWait: longestWait, used: tally{byUser: map[uint32]int{}}, stuck: tally{byUser: map[uint32]int{}}}
 }
 
 // share is the most that one Iggy user may hold.
@@ -75,8 +75,11 @@ func (b *Budget) Grow(ctx context.Context, r *Reservation, user uint32, size int
 		if r.size > 0 && !b.hasRoom(&b.stuck, user, size) {
 			return errOverloaded()
 		}
+		if ctx.Err() != nil {
+			return errOverloaded()
+		}
 		if deadline == nil {
-			deadline = time.After(b.patience)
+			deadline = time.After(b.longestWait)
 		}
 		if !b.awaitRelease(ctx, r, deadline) {
 			return errOverloaded()
@@ -118,15 +121,18 @@ func (b *Budget) Used() int {
 }
 
 // Release gives the bytes back. Releasing twice is harmless.
-func (r *Reservation) Release() {
-	b := r.budget
-	if b == nil {
+func (r *Reservation) Release() { r.Shrink(0) }
+
+// Shrink gives back the bytes above size.
+func (r *Reservation) Shrink(size int) {
+	if r.size <= size {
 		return
 	}
+	b := r.budget
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.used.add(r.user, -r.size)
-	*r = Reservation{}
+	b.used.add(r.user, size-r.size)
+	r.size = size
 	if b.freed != nil {
 		close(b.freed)
 		b.freed = nil

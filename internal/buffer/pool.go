@@ -29,12 +29,21 @@ func Get(size int) *Buffer {
 	return &Buffer{make([]byte, 0, 1<<shift)}
 }
 
+// SizeFor returns the capacity that Grow gives a full Buffer of have bytes for n more.
+func SizeFor(have, n int) int {
+	size := have + max(n, have/2)
+	if size > 1<<largestShift {
+		return size
+	}
+	return 1 << max(bits.Len(uint(max(size, 1)-1)), smallestShift)
+}
+
 // Grow makes room for n more bytes.
 func (b *Buffer) Grow(n int) {
 	if cap(b.B)-len(b.B) >= n {
 		return
 	}
-	larger := Get(max(len(b.B)+n, len(b.B)+len(b.B)/2))
+	larger := Get(SizeFor(len(b.B), n))
 	larger.B = append(larger.B, b.B...)
 	b.B, larger.B = larger.B, b.B
 	larger.Free()

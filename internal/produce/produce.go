@@ -95,9 +95,9 @@ func (p *Producer) Send(ctx context.Context, c *backend.Client, topic iggy.Topic
 			return nil, err
 		}
 		var results []Result
-		lanes, err := p.plan(topic, layout, batch)
+		tracks, err := p.plan(topic, layout, batch)
 		if err == nil {
-			results, err = p.run(ctx, c, topic, layout, lanes, len(batch.Messages))
+			results, err = p.run(ctx, c, topic, layout, tracks, len(batch.Messages))
 		}
 		if code := iggy.CodeOf(err); !recent || code != iggy.PartitionNotFound && code != iggy.NoPartitions {
 			return results, err
@@ -134,7 +134,7 @@ func (r *run) index(i int) int {
 	return r.indexes[i]
 }
 
-// plan splits a batch into lanes. Lanes proceed side by side, and a lane's runs one after another.
+// plan splits a batch into tracks. Tracks proceed side by side, and a track's runs one after another.
 func (p *Producer) plan(topic iggy.TopicRef, layout *backend.Layout, batch Batch) ([][]run, error) {
 	if layout.Known && layout.Count == 0 {
 		return nil, backend.ErrNoPartitions(topic)
@@ -159,29 +159,29 @@ func (p *Producer) plan(topic iggy.TopicRef, layout *backend.Layout, batch Batch
 			consecutive = append(consecutive, run{target: target, messages: batch.Messages[i : i+1], first: i})
 		}
 	}
-	// Where the server picks partitions, any two targets may be the same one, so only one lane keeps the order.
+	// Where the server picks partitions, any two targets may be the same one, so only one track keeps the order.
 	if len(consecutive) == 1 || !layout.Known {
 		return [][]run{consecutive}, nil
 	}
-	var lanes [][]run
-	laneOf := map[uint32]int{}
+	var tracks [][]run
+	trackOf := map[uint32]int{}
 	for _, r := range consecutive {
-		at, ok := laneOf[r.target.Partition]
+		at, ok := trackOf[r.target.Partition]
 		if !ok {
-			at, laneOf[r.target.Partition] = len(lanes), len(lanes)
-			lanes = append(lanes, []run{{target: r.target}})
+			at, trackOf[r.target.Partition] = len(tracks), len(tracks)
+			tracks = append(tracks, []run{{target: r.target}})
 		}
-		gathered := &lanes[at][0]
+		gathered := &tracks[at][0]
 		gathered.messages = append(gathered.messages, r.messages...)
 		for i := range r.messages {
 			gathered.indexes = append(gathered.indexes, r.first+i)
 		}
 	}
-	return lanes, nil
+	return tracks, nil
 }
 
-// OnePartition returns a target that reaches the same partition every time it is used.
-func (p *Producer) OnePartition(topic iggy.TopicRef, layout *backend.Layout) iggy.Partitioning {
+// onePartition returns a target that reaches the same partition every time it is used.
+func (p *Producer) onePartition(topic iggy.TopicRef, layout *backend.Layout) iggy.Partitioning {
 	if target := p.nextInTurn(topic, layout); target.Kind != iggy.Balanced {
 		return target
 	}
@@ -207,9 +207,9 @@ func (p *Producer) nextInTurn(topic iggy.TopicRef, layout *backend.Layout) iggy.
 	return target
 }
 
-func (p *Producer) run(ctx context.Context, c *backend.Client, topic iggy.TopicRef, layout *backend.Layout, lanes [][]run, count int) ([]Result, error) {
+func (p *Producer) run(ctx context.Context, c *backend.Client, topic iggy.TopicRef, layout *backend.Layout, tracks [][]run, count int) ([]Result, error) {
 	results := make([]Result, count)
-	lane := func(runs []run) error {
+	track := func(runs []run) error {
 		for i := range runs {
 			if err := p.sendRun(ctx, queueKey{c, topic, runs[i].target}, layout.Limits, &runs[i], results); err != nil {
 				return err
@@ -217,16 +217,16 @@ func (p *Producer) run(ctx context.Context, c *backend.Client, topic iggy.TopicR
 		}
 		return nil
 	}
-	if len(lanes) == 1 {
-		return results, summarize(results, lane(lanes[0]))
+	if len(tracks) == 1 {
+		return results, summarize(results, track(tracks[0]))
 	}
 	const sideBySide = 16
 	var group errgroup.Group
 	group.SetLimit(sideBySide)
-	for _, runs := range lanes {
+	for _, runs := range tracks {
 		group.Go(func() (err error) {
 			defer contain.Into(&err)
-			return lane(runs)
+			return track(runs)
 		})
 	}
 	return results, summarize(results, group.Wait())

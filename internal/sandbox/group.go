@@ -21,7 +21,7 @@ type group struct {
 	// polled has, for each partition, the offset after the last one that was polled as the group.
 	polled map[uint32]uint64
 	moves  map[uint32]move
-	// installedAt has, on 0.10, when each partition begins to serve its present owner.
+	// installedAt has, on 0.10, when each partition that does not serve its present owner yet will begin to.
 	installedAt map[uint32]time.Time
 }
 
@@ -97,9 +97,23 @@ func (g *group) give(m *groupMember, partition uint32) {
 	}
 }
 
+// finishInstalls raises the generation for each partition that has taken up its owner: the SDK heeds a sync only if that has changed.
+func (g *group) finishInstalls() {
+	for partition, due := range g.installedAt {
+		if !time.Now().Before(due) {
+			delete(g.installedAt, partition)
+			g.generation++
+		}
+	}
+}
+
 // installed lists those of a member's partitions that know it as their owner.
 func (g *group) installed(m *groupMember) []uint32 {
-	return slices.DeleteFunc(slices.Clone(m.partitions), func(p uint32) bool { return time.Now().Before(g.installedAt[p]) })
+	g.finishInstalls()
+	return slices.DeleteFunc(slices.Clone(m.partitions), func(p uint32) bool {
+		_, pending := g.installedAt[p]
+		return pending
+	})
 }
 
 // pollable lists a member's partitions, without those that are on their way to another on a numbered server.
@@ -172,7 +186,8 @@ func (c *conn) applyGroup(cmd wire.Command) bool {
 		g := c.groupIn(t, m.Group.Group)
 		member := c.polling(g)
 		refuseIf(member == nil, iggy.StatusNotFound)
-		m.Generation, m.Reply = g.generation, g.pollable(member)
+		m.Reply = g.pollable(member)
+		m.Generation = g.generation
 	default:
 		return false
 	}

@@ -11,7 +11,6 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"os"
 	"runtime/debug"
 	"slices"
 	"sync"
@@ -21,17 +20,9 @@ import (
 	"golang.org/x/time/rate"
 
 	"iggy-gateway/api"
-	"iggy-gateway/internal/backend"
-	"iggy-gateway/internal/buffer"
-	"iggy-gateway/internal/consume"
-	"iggy-gateway/internal/iggy"
-	"iggy-gateway/internal/peers"
-	"iggy-gateway/internal/produce"
+	"iggy-gateway/internal/listen"
 	"iggy-gateway/internal/sandbox"
-	"iggy-gateway/internal/seal"
-	"iggy-gateway/internal/telemetry"
 	"iggy-gateway/middleware"
-	"iggy-gateway/translate"
 )
 
 // version can be set with -ldflags "-X iggy-gateway/cmd/gateway/app.version=…".
@@ -114,7 +105,7 @@ func Start(cfg *Config, logs io.Writer) (_ *Gateway, err error) {
 			handler.ServeHTTP(w, r)
 		}),
 		TLSConfig:         serving,
-		ConnContext:       middleware.ConnContext,
+		ConnContext:       listen.ConnContext,
 		ReadHeaderTimeout: cfg.HeaderTimeout,
 		ReadTimeout:       cfg.BodyTimeout,
 		IdleTimeout:       2 * time.Minute, // longer than a load balancer's, which should be the one to close
@@ -122,7 +113,7 @@ func Start(cfg *Config, logs io.Writer) (_ *Gateway, err error) {
 		HTTP2:             &http.HTTP2Config{WriteByteTimeout: cfg.BodyTimeout},
 		ErrorLog:          slog.NewLogLogger(g.logger.Handler(), slog.LevelDebug),
 	}
-	listener = middleware.LimitListener(listener, cfg.MaxConnections, g.closeIdle)
+	listener = listen.Limit(listener, cfg.MaxConnections, g.closeIdle)
 	scheme, serve := "http", g.server.Serve
 	if serving != nil {
 		scheme, serve = "https", func(l net.Listener) error { return g.server.ServeTLS(l, "", "") }
@@ -134,7 +125,7 @@ func Start(cfg *Config, logs io.Writer) (_ *Gateway, err error) {
 	}()
 	g.logger.Info("listening", "url", scheme+"://"+g.Address, "console", scheme+"://"+g.Address+"/console", "version", Version())
 	g.warnOfSecrets()
-	go func() { _, _ = g.api.Backend.Check(context.Background()) }() // which logs what it finds
+	go func() { _, _ = g.api.Service.Check(context.Background()) }() // which logs what it finds
 	return g, nil
 }
 
@@ -159,83 +150,6 @@ func (g *Gateway) warnOfSecrets() {
 	}
 }
 
-func (g *Gateway) wire(toBackend, toPeers *tls.Config) error {
-	cfg, addresses := g.cfg, g.cfg.Backend
-	sealer, err := seal.New(cfg.Secret)
-	if err != nil {
-		return err
-	}
-	t, err := telemetry.New(context.Background(), Version())
-	if err != nil {
-		return err
-	}
-	if cfg.Sandbox {
-		if g.sandbox, err = StartSandbox("127.0.0.1:0", cfg.Dialect, g.logger); err != nil {
-			return err
-		}
-		addresses = g.sandbox.Addresses()
-	}
-	// Peers are one gateway to their groups: they share members' seats and honour each other's receipts.
-	var replica string
-	if len(cfg.Peers) == 0 {
-		host, _ := os.Hostname() // without one, the address alone has to do
-		replica = cmp.Or(cfg.ReplicaID, host+" "+g.Address)
-	}
-
-	const memoryPatience = 2 * time.Second
-	a := &api.API{
-		Version: Version(), BodyTimeout: cfg.BodyTimeout, Traceparents: cfg.Traceparent,
-		Limits: translate.Limits{
-			BodyBytes: int(cfg.MaxBody), Nesting: cfg.MaxNesting, Messages: cfg.MaxMessages,
-			ReadBytes: int(cfg.MaxReadBytes), Wait: cfg.MaxWait, Lease: cfg.MaxLease,
-		},
-		Backend: backend.New(backend.Config{
-			Addresses: addresses, Dialect: cfg.Dialect, TLS: toBackend, Timeout: cfg.BackendTimeout, Recheck: cfg.Recheck,
-			PoolSize: cfg.PoolSize, MaxConnections: cfg.MaxBackendConnections, MaxCredentials: cfg.MaxCredentials,
-			GatewayVersion: Version(), Logger: g.logger, OnCommand: t.RecordCommand,
-		}),
-		Consumer: consume.New(consume.Config{
-			SeatOwner: replica, MemberIdle: cfg.MemberIdle, MaxMembers: cfg.MaxMembers, Logger: g.logger,
-			OnLease: func(event consume.LeaseEvent) { t.RecordLease(string(event)) },
-		}),
-		Replies:   produce.NewReplies(cfg.IdempotencyTTL, int(cfg.IdempotencyMemory)),
-		Sealer:    sealer,
-		Receipts:  &translate.Receipts{Sealer: sealer, Issuer: iggy.Hash(replica)},
-		Memory:    buffer.NewBudget(int(cfg.MaxMemory), memoryPatience),
-		Streams:   middleware.NewStreams(cfg.MaxStreams),
-		Rate:      middleware.NewRateLimit(cfg.RateLimit),
-		Telemetry: t,
-	}
-	a.Producer = produce.New(produce.Hooks{
-		Merged: t.TraceMerged,
-		Sent: func(topic iggy.TopicRef, requests int, messages []iggy.Message, err error) {
-			if err == nil {
-				a.Consumer.Notify(topic)
-				t.RecordSend(requests, messages)
-			}
-		},
-	})
-	if len(cfg.Peers) > 0 {
-		a.Peers = peers.New(peers.Config{
-			Addresses: cfg.Peers, Sealer: sealer, TLS: toPeers, Timeout: cfg.MaxWait + 3*cfg.BackendTimeout, Logger: g.logger,
-		})
-	}
-	g.api = a
-	return errors.Join(
-		t.Gauge("iggy_gateway.backend.connections", "{connection}", "Connections to Iggy.", func() int { return a.Backend.Usage().Connections }),
-		t.Gauge("iggy_gateway.backend.credentials", "{credential}", "Credentials with a pool.", func() int { return a.Backend.Usage().Credentials }),
-		t.Gauge("iggy_gateway.backend.in_flight", "{command}", "Commands that await Iggy's reply.", func() int { return a.Backend.Usage().InFlight }),
-		t.Gauge("iggy_gateway.sends.queued", "{request}", "Sends that wait to be merged into the next command.", a.Producer.Queued),
-		t.Gauge("iggy_gateway.members", "{member}", "Group members.", func() int { return a.Consumer.Usage().Members }),
-		t.Gauge("iggy_gateway.leases", "{lease}", "Leases that are out.", func() int { return a.Consumer.Usage().Leases }),
-		t.Gauge("iggy_gateway.watches", "{topic}", "Topics that are being watched.", func() int { return a.Consumer.Usage().Watches }),
-		t.Gauge("iggy_gateway.waiters", "{request}", "Requests that wait for a message.", func() int { return a.Consumer.Usage().Waiters }),
-		t.Gauge("iggy_gateway.open_streams", "{request}", "Event streams, waits, uploads and exports.", a.Streams.Count),
-		t.Gauge("iggy_gateway.memory.reserved", "By", "Memory reserved for bodies and replies.", a.Memory.Used),
-		t.Total("iggy_gateway.log.dropped", "{line}", "Log lines that the output did not take.", g.logs.Dropped),
-	)
-}
-
 // Stop shuts the gateway down in an order that loses nothing: it fails /readyz and waits for --shutdown-delay,
 // ends waits and streams, takes acks for up to --drain, finishes the requests that are running, leaves its groups
 // and logs out. When ctx ends it stops waiting for callers.
@@ -250,7 +164,7 @@ func (g *Gateway) Stop(ctx context.Context) {
 
 	draining, cancel := context.WithTimeout(ctx, g.cfg.Drain)
 	defer cancel()
-	g.api.Consumer.Drain(draining)
+	g.api.Service.Drain(draining)
 
 	finishing, cancel := context.WithTimeout(ctx, g.cfg.BackendTimeout)
 	defer cancel()
@@ -261,13 +175,12 @@ func (g *Gateway) Stop(ctx context.Context) {
 	if g.api.Peers != nil {
 		g.api.Peers.Close()
 	}
-	g.api.Consumer.Close()
-	g.api.Backend.Close()
+	g.api.Service.Close()
 	if g.sandbox != nil {
 		g.sandbox.Close()
 	}
-	const exportPatience = 5 * time.Second
-	exporting, cancel := context.WithTimeout(ctx, exportPatience)
+	const exportTimeout = 5 * time.Second
+	exporting, cancel := context.WithTimeout(ctx, exportTimeout)
 	defer cancel()
 	if err := g.api.Telemetry.Shutdown(exporting); err != nil {
 		g.logger.Warn("could not send the last telemetry", "error", err)

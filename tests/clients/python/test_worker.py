@@ -136,7 +136,7 @@ def test_passing_failures_are_survived(shop: Shop) -> None:
                     assert rival.receipt
                     shop.groups.release_messages(*shop.group, ReleaseRequest(receipt=rival.receipt))
             headers = {"Authorization": self.headers["Authorization"]}
-            reply = urllib3.request("POST", GATEWAY + self.path, body=body, headers=headers)
+            reply = urllib3.request("POST", GATEWAY + self.path, body=body, headers=headers, timeout=60)
             self.send_response(reply.status)
             self.end_headers()
             self.wfile.write(reply.data)

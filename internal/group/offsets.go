@@ -1,4 +1,4 @@
-package consume
+package group
 
 import (
 	"context"
@@ -6,24 +6,26 @@ import (
 	"time"
 
 	"iggy-gateway/internal/backend"
+	"iggy-gateway/internal/feed"
 	"iggy-gateway/internal/iggy"
+	"iggy-gateway/internal/wait"
 )
 
 // owners maps partitions to those of the caller's members that own them, which stay in use until done is called.
-func (g *Group) owners(ctx context.Context, state *group) (owners map[uint32]*member, done func(), err error) {
-	members := state.use(g.seen.client.User(), g.ref.TopicRef, func(*member) bool { return true })
+func (g *Group) owners(ctx context.Context, dispatch *dispatcher) (owners map[uint32]*member, done func(), err error) {
+	members := dispatch.use(g.seen.Client.User(), g.ref.TopicRef, func(*member) bool { return true })
 	owners = map[uint32]*member{}
 	for _, m := range members {
 		assigned, err := m.Assigned(ctx, g.ref.TopicRef)
 		if err != nil {
-			state.done(members...)
+			dispatch.done(members...)
 			return nil, nil, err
 		}
 		for _, p := range assigned.Partitions {
 			owners[p] = m
 		}
 	}
-	return owners, func() { state.done(members...) }, nil
+	return owners, func() { dispatch.done(members...) }, nil
 }
 
 // Offsets returns the group's place in every partition, or in only one. It never joins,
@@ -36,11 +38,11 @@ func (g *Group) Offsets(ctx context.Context, only *uint32) ([]iggy.ConsumerOffse
 	var owners map[uint32]*member
 	offsets := make([]iggy.ConsumerOffset, 0, len(partitions))
 	for _, p := range partitions {
-		progress, readable, err := g.seen.client.GroupProgress(ctx, g.ref, &p)
+		progress, readable, err := g.seen.Client.GroupProgress(ctx, g.ref, &p)
 		if !readable && err == nil {
 			if owners == nil {
 				var done func()
-				if owners, done, err = g.owners(ctx, g.state()); err != nil {
+				if owners, done, err = g.owners(ctx, g.dispatcher()); err != nil {
 					return nil, err
 				}
 				defer done()
@@ -68,7 +70,7 @@ func (g *Group) Offsets(ctx context.Context, only *uint32) ([]iggy.ConsumerOffse
 func (g *Group) partitions(ctx context.Context, only *uint32) ([]iggy.Partition, error) {
 	if only == nil {
 		err := g.learnEnds(ctx)
-		return g.seen.topic.Partitions, err
+		return g.seen.Topic.Partitions, err
 	}
 	p, err := g.partition(ctx, *only)
 	if err != nil {
@@ -88,18 +90,18 @@ func (g *Group) SetOffset(ctx context.Context, partition uint32, progress iggy.P
 }
 
 // Seek moves the group in every partition.
-func (g *Group) Seek(ctx context.Context, start Start) ([]iggy.ConsumerOffset, error) {
+func (g *Group) Seek(ctx context.Context, start feed.Start) ([]iggy.ConsumerOffset, error) {
 	if err := g.learnEnds(ctx); err != nil {
 		return nil, err
 	}
 	var targets, moves []iggy.ConsumerOffset
-	for _, p := range g.seen.topic.Partitions {
-		next, err := start.resolve(ctx, g.seen.client, g.ref.TopicRef, &p)
+	for _, p := range g.seen.Topic.Partitions {
+		next, err := start.Resolve(ctx, g.seen, &p)
 		if err != nil {
 			return nil, err
 		}
 		target := iggy.ConsumerOffset{Partition: p, Progress: iggy.Progress{Next: next}}
-		if targets = append(targets, target); p.End() > 0 || start.Kind == Oldest {
+		if targets = append(targets, target); p.End() > 0 || start.Kind == feed.Oldest {
 			moves = append(moves, target)
 		}
 	}
@@ -114,35 +116,35 @@ func errGroupActive() error {
 // move stores offsets, and ends the receipts of their partitions. It stores none unless the caller's members own them all.
 func (g *Group) move(ctx context.Context, targets []iggy.ConsumerOffset) error {
 	for i := range targets {
-		if err := g.seen.client.CheckProgress(ctx, &targets[i].Partition, targets[i].Progress); err != nil {
+		if err := g.seen.Client.CheckProgress(ctx, &targets[i].Partition, targets[i].Progress); err != nil {
 			return err
 		}
 	}
-	state := g.state()
-	if g.sweep(ctx, state) {
+	dispatch := g.dispatcher()
+	if g.sweep(ctx, dispatch) {
 		var err error
-		if g.info, err = g.seen.client.Group(ctx, g.ref); err != nil {
+		if g.info, err = g.seen.Client.Group(ctx, g.ref); err != nil {
 			return err
 		}
 	}
 	if g.info.MembersCount == 0 && len(targets) > 0 {
 		// Join for the moment, unless workers begin to use the member meanwhile.
-		m, err := g.member(ctx, state, "")
+		m, err := g.member(ctx, dispatch, "")
 		if err != nil {
 			return err
 		}
 		defer func() {
-			state.done(m)
-			<-g.service.dismiss(state, func(other *member) bool { return other == m && m.requests == 0 && !state.holds(m) })
+			dispatch.done(m)
+			<-g.service.dismiss(dispatch, func(other *member) bool { return other == m && m.requests == 0 && !dispatch.holds(m) })
 		}()
 	}
-	owners, done, err := g.ownersOfAll(ctx, state, targets)
+	owners, done, err := g.ownersOfAll(ctx, dispatch, targets)
 	if err != nil {
 		return err
 	}
 	defer done()
 	for i := range targets {
-		switch err := g.moveOne(context.WithoutCancel(ctx), state, owners[targets[i].Partition.ID], &targets[i]); {
+		switch err := g.moveOne(context.WithoutCancel(ctx), dispatch, owners[targets[i].Partition.ID], &targets[i]); {
 		case err != nil && i > 0:
 			return iggy.Errorf(iggy.PartiallyStored, "Only %d of %d partitions were moved (%s). Repeat the request.", i, len(targets), iggy.CodeOf(err)).Because(err)
 		case iggy.CodeOf(err) == iggy.LeaseLost:
@@ -156,10 +158,10 @@ func (g *Group) move(ctx context.Context, targets []iggy.ConsumerOffset) error {
 
 // ownersOfAll is owners for a move, which needs an owner for every target. While the group has no members
 // but the caller's, a partition without one is on its way to them, and is waited for.
-func (g *Group) ownersOfAll(ctx context.Context, state *group, targets []iggy.ConsumerOffset) (map[uint32]*member, func(), error) {
+func (g *Group) ownersOfAll(ctx context.Context, dispatch *dispatcher, targets []iggy.ConsumerOffset) (map[uint32]*member, func(), error) {
 	const longestHandover = 5 * time.Second
 	for giveUp := time.Now().Add(longestHandover); ; {
-		owners, done, err := g.owners(ctx, state)
+		owners, done, err := g.owners(ctx, dispatch)
 		if err != nil {
 			return nil, nil, err
 		}
@@ -167,19 +169,19 @@ func (g *Group) ownersOfAll(ctx context.Context, state *group, targets []iggy.Co
 			return owners, done, nil
 		}
 		done()
-		info, err := g.seen.client.Group(ctx, g.ref)
+		info, err := g.seen.Client.Group(ctx, g.ref)
 		if err != nil {
 			return nil, nil, err
 		}
-		own := state.countOf(g.seen.client.User())
-		if own == 0 || int(info.MembersCount) > own || time.Now().After(giveUp) || !pause(ctx, retryPause) {
+		own := dispatch.countOf(g.seen.Client.User())
+		if own == 0 || int(info.MembersCount) > own || time.Now().After(giveUp) || wait.Sleep(ctx, feed.RetryPause) != nil {
 			return nil, nil, errGroupActive()
 		}
 	}
 }
 
 // countOf returns how many members a user has here.
-func (g *group) countOf(user iggy.UserKey) (count int) {
+func (g *dispatcher) countOf(user iggy.UserKey) (count int) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for _, m := range g.members {
@@ -191,7 +193,7 @@ func (g *group) countOf(user iggy.UserKey) (count int) {
 }
 
 // holds reports whether a member has a batch out. The caller holds g.mu.
-func (g *group) holds(m *member) bool {
+func (g *dispatcher) holds(m *member) bool {
 	for _, p := range g.partitions {
 		if p.holder == m {
 			return true
@@ -200,20 +202,20 @@ func (g *group) holds(m *member) bool {
 	return false
 }
 
-func (g *Group) moveOne(ctx context.Context, state *group, m *member, target *iggy.ConsumerOffset) error {
-	state.mu.Lock()
-	book := state.partition(target.Partition.ID)
-	state.mu.Unlock()
-	if err := book.busy.acquire(ctx); err != nil {
+func (g *Group) moveOne(ctx context.Context, dispatch *dispatcher, m *member, target *iggy.ConsumerOffset) error {
+	dispatch.mu.Lock()
+	book := dispatch.partition(target.Partition.ID)
+	dispatch.mu.Unlock()
+	if err := book.busy.Acquire(ctx); err != nil {
 		return err
 	}
-	defer book.busy.release()
+	defer book.busy.Release()
 	err := m.Commit(ctx, g.ref.TopicRef, &target.Partition, backend.Checkpoint{Progress: target.Progress})
 	if err == nil || iggy.InDoubt(err) {
-		state.mu.Lock()
-		defer state.mu.Unlock()
+		dispatch.mu.Lock()
+		defer dispatch.mu.Unlock()
 		book.reset(g.service.tick(), target.Progress)
-		state.announce()
+		dispatch.announce()
 	}
 	return err
 }

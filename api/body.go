@@ -1,4 +1,4 @@
-package middleware
+package api
 
 import (
 	"errors"
@@ -13,25 +13,25 @@ import (
 	"iggy-gateway/internal/iggy"
 )
 
-// BodyReader returns a request's body, decompressed. Its failures are *iggy.Error.
-func BodyReader(r *http.Request, raw io.Reader) (io.Reader, error) {
+// decompressed returns a request's body, decompressed. Its failures are *iggy.Error.
+func decompressed(r *http.Request, raw io.Reader) (io.Reader, error) {
 	switch encoding := strings.ToLower(r.Header.Get("Content-Encoding")); encoding {
 	case "", "identity":
-		return bodyReader{raw}, nil
+		return explainedBody{raw}, nil
 	case "gzip", "x-gzip":
 		unzipped, err := gzip.NewReader(raw)
 		if err != nil {
 			return nil, explainBody(err)
 		}
-		return bodyReader{unzipped}, nil
+		return explainedBody{unzipped}, nil
 	default:
 		return nil, iggy.Errorf(iggy.UnsupportedEncoding, "The gateway takes Content-Encoding: gzip or none.")
 	}
 }
 
-type bodyReader struct{ io.Reader }
+type explainedBody struct{ io.Reader }
 
-func (b bodyReader) Read(p []byte) (int, error) {
+func (b explainedBody) Read(p []byte) (int, error) {
 	n, err := b.Reader.Read(p)
 	if err != nil && err != io.EOF { //nolint:errorlint // Readers return it bare.
 		err = explainBody(err)
@@ -49,29 +49,29 @@ func explainBody(err error) error {
 	return iggy.Errorf(iggy.MalformedBody, "The body is cut short, or is not the gzip that Content-Encoding says. Send it again.").Because(err)
 }
 
-// ErrBodyTooLarge is the error for a body of more than limit bytes.
-func ErrBodyTooLarge(limit int) error {
+// errBodyTooLarge is the error for a body of more than limit bytes.
+func errBodyTooLarge(limit int) error {
 	return iggy.Errorf(iggy.BodyTooLarge, "The body is larger than %d bytes. Split it, or upload a file to the topic's /messages/lines.", limit)
 }
 
-// ReadBody reads a whole body of at most limit bytes, decompressed. It calls reserve as ReadAll does.
-func ReadBody(r *http.Request, limit int, reserve func(bytes int) error) (*buffer.Buffer, error) {
+// readWhole reads a whole body of at most limit bytes, decompressed. It calls reserve as readAtMost does.
+func readWhole(r *http.Request, limit int, reserve func(bytes int) error) (*buffer.Buffer, error) {
 	if r.ContentLength > int64(limit) {
-		return nil, ErrBodyTooLarge(limit)
+		return nil, errBodyTooLarge(limit)
 	}
-	in, err := BodyReader(r, r.Body)
+	in, err := decompressed(r, r.Body)
 	if err != nil {
 		return nil, err
 	}
 	if r.ContentLength >= 0 && len(r.Header["Content-Encoding"]) == 0 {
 		limit = int(r.ContentLength)
 	}
-	return ReadAll(in, limit, reserve)
+	return readAtMost(in, limit, reserve)
 }
 
-// ReadAll reads at most limit bytes of a body. It takes memory only as they arrive, so that announcing
+// readAtMost reads at most limit bytes of a body. It takes memory only as they arrive, so that announcing
 // a large body holds none, and each time first calls reserve with all that it will then hold.
-func ReadAll(in io.Reader, limit int, reserve func(bytes int) error) (*buffer.Buffer, error) {
+func readAtMost(in io.Reader, limit int, reserve func(bytes int) error) (*buffer.Buffer, error) {
 	const firstRoom, quadrupledUpTo = 16 << 10, 1 << 20
 	most := limit + 1 // the byte after the limit shows whether the body ends there
 	body := buffer.Get(min(most, firstRoom))
@@ -87,7 +87,7 @@ func ReadAll(in io.Reader, limit int, reserve func(bytes int) error) (*buffer.Bu
 		body.B = body.B[:len(body.B)+n]
 		switch {
 		case len(body.B) > limit:
-			return nil, ErrBodyTooLarge(limit)
+			return nil, errBodyTooLarge(limit)
 		case err == io.EOF:
 			return body, nil
 		case err != nil:

@@ -1,4 +1,4 @@
-package consume
+package feed
 
 import (
 	"context"
@@ -59,14 +59,13 @@ type Tail struct {
 	// Cursor is always just after what the sink was given last, even during Add and Gap.
 	Cursor Cursor
 
-	service *Service
-	fits    func(partitions int) error
-	seen    sight
-	// unused is true while seen is newer than the last read.
-	unused bool
-	// settled has the partitions that were read to their end, as they looked then.
-	settled map[uint32]iggy.Partition
-	ends    map[uint32]uint64
+	fits func(partitions int) error
+	seen *Snapshot
+	// unused is true while seen is newer than the last read, and caughtUp while that read left nothing of seen unread.
+	unused, caughtUp bool
+	// finished has the partitions that were read to their end, as they looked then.
+	finished map[uint32]iggy.Partition
+	ends     map[uint32]uint64
 }
 
 // TailResult is what one read of a Tail did.
@@ -80,14 +79,14 @@ func hashOf(id iggy.Identifier) uint32 { return iggy.Hash(id.String()) }
 // Follow returns a Tail that begins at start, or at cursor if that is not nil.
 // The Tail fails whenever fits refuses the number of partitions.
 func (s *Service) Follow(ctx context.Context, c *backend.Client, ref iggy.TopicRef, start Start, cursor *Cursor, fits func(partitions int) error) (*Tail, error) {
-	seen, err := seeTopic(ctx, c, ref)
+	seen, err := s.Topic(ctx, c, ref)
 	if err == nil {
-		err = fits(len(seen.topic.Partitions))
+		err = fits(len(seen.Topic.Partitions))
 	}
 	if err != nil {
 		return nil, err
 	}
-	t := &Tail{service: s, fits: fits, seen: seen, unused: true, settled: map[uint32]iggy.Partition{}}
+	t := &Tail{fits: fits, seen: seen, unused: true, finished: map[uint32]iggy.Partition{}}
 	if cursor != nil {
 		t.Cursor = *cursor
 		return t, t.checkOrigin(ctx)
@@ -96,10 +95,14 @@ func (s *Service) Follow(ctx context.Context, c *backend.Client, ref iggy.TopicR
 	if start.Kind == Since {
 		t.Cursor.Since = start.Value
 	}
-	for i := range seen.topic.Partitions {
-		position, err := pin(ctx, c, ref, &seen.topic.Partitions[i], start)
+	for i := range seen.Topic.Partitions {
+		p := &seen.Topic.Partitions[i]
+		position, err := seen.pin(ctx, p, start)
 		if err != nil {
 			return nil, err
+		}
+		if p.Messages > 0 && position.Next == p.End() {
+			t.finished[p.ID] = *p
 		}
 		t.Cursor.Positions = append(t.Cursor.Positions, position)
 	}
@@ -107,31 +110,31 @@ func (s *Service) Follow(ctx context.Context, c *backend.Client, ref iggy.TopicR
 }
 
 // Partitions returns how many partitions the topic had when it was last seen.
-func (t *Tail) Partitions() int { return len(t.seen.topic.Partitions) }
+func (t *Tail) Partitions() int { return len(t.seen.Topic.Partitions) }
 
 // StopAtEnds makes the Tail ignore what is written from now on.
 func (t *Tail) StopAtEnds() {
 	t.ends = map[uint32]uint64{}
-	for i := range t.seen.topic.Partitions {
-		t.ends[t.seen.topic.Partitions[i].ID] = t.seen.topic.Partitions[i].End()
+	for i := range t.seen.Topic.Partitions {
+		t.ends[t.seen.Topic.Partitions[i].ID] = t.seen.Topic.Partitions[i].End()
 	}
 }
 
 func (t *Tail) adoptTopic() {
-	t.Cursor.Topic, t.Cursor.StreamHash, t.Cursor.NameHash = t.seen.topic.Key(), hashOf(t.seen.ref.Stream), iggy.Hash(t.seen.topic.Name)
+	t.Cursor.Topic, t.Cursor.StreamHash, t.Cursor.NameHash = t.seen.Topic.Key(), hashOf(t.seen.Ref.Stream), iggy.Hash(t.seen.Topic.Name)
 }
 
 // checkOrigin accepts a cursor of this topic, or of an earlier one that had its name in its stream.
 func (t *Tail) checkOrigin(ctx context.Context) error {
-	topic, cursor := t.seen.topic, &t.Cursor
+	topic, cursor := t.seen.Topic, &t.Cursor
 	if cursor.Topic == topic.Key() {
 		return nil
 	}
 	if cursor.NameHash == iggy.Hash(topic.Name) || cursor.continuedBy(topic) {
-		if cursor.StreamHash == hashOf(t.seen.ref.Stream) {
+		if cursor.StreamHash == hashOf(t.seen.Ref.Stream) {
 			return nil
 		}
-		stream, err := t.seen.client.Stream(ctx, t.seen.ref.Stream)
+		stream, err := t.seen.Client.Stream(ctx, t.seen.Ref.Stream)
 		if err != nil && iggy.CodeOf(err) != iggy.Forbidden {
 			return err
 		}
@@ -146,18 +149,24 @@ func (t *Tail) checkOrigin(ctx context.Context) error {
 }
 
 // pin turns a start into a position, with what is needed to notice later that it has been taken away.
-func pin(ctx context.Context, c *backend.Client, ref iggy.TopicRef, p *iggy.Partition, start Start) (Position, error) {
-	next, err := start.resolve(ctx, c, ref, p)
+func (s *Snapshot) pin(ctx context.Context, p *iggy.Partition, start Start) (Position, error) {
+	next, err := start.Resolve(ctx, s, p)
 	switch {
 	case err != nil || p.Messages == 0:
 		return Position{Partition: p.ID, Next: p.End()}, err
 	case next == 0 && p.Messages == p.End():
 		return Position{Partition: p.ID}, nil
 	}
-	switch mark, found, err := c.Peek(ctx, ref, p, max(next, 1)-1); {
+	var mark iggy.Mark
+	if next == p.End() {
+		mark, err = s.newest(ctx, p)
+	} else {
+		mark, _, err = s.Client.Peek(ctx, s.Ref, p, max(next, 1)-1)
+	}
+	switch {
 	case err != nil:
 		return Position{}, err
-	case !found:
+	case mark == iggy.Mark{}:
 		return Position{}, backend.ErrUnreadable(p.ID)
 	case mark.Offset+1 == next:
 		return Position{p.ID, next, mark.Timestamp}, nil
@@ -168,26 +177,49 @@ func pin(ctx context.Context, c *backend.Client, ref iggy.TopicRef, p *iggy.Part
 
 // Read gives the sink the next messages, and waits for some if there are none.
 func (t *Tail) Read(ctx context.Context, count int, wait time.Duration, into TailSink) (TailResult, error) {
-	deadline := time.Now().Add(wait)
+	until := Until{Deadline: time.Now().Add(wait)}
+	if t.caughtUp && wait > 0 && !t.await(ctx, into, until) {
+		return TailResult{CaughtUp: true}, nil
+	}
 	for {
-		if !t.unused {
-			seen, err := t.seen.again(ctx)
-			if err == nil {
-				err = t.fits(len(seen.topic.Partitions))
-			}
-			if err != nil {
-				return TailResult{}, err
-			}
-			t.seen = seen
+		if err := t.refresh(ctx); err != nil {
+			return TailResult{}, err
 		}
-		t.unused = false
 		pass := tailPass{Tail: t, into: into, left: count}
 		err := pass.run(ctx)
+		t.caughtUp = pass.CaughtUp
 		if pass.Messages > 0 || pass.Gaps > 0 {
 			return pass.TailResult, nil // the cursor has moved, and the next read meets any failure again
 		}
-		if err != nil || !t.service.await(ctx, &t.seen, into, deadline, patience(!pass.CaughtUp), nil) {
+		until.Recheck = 0
+		if !pass.CaughtUp {
+			until.Recheck = RetryPause
+		}
+		if err != nil || !t.await(ctx, into, until) {
 			return pass.TailResult, err
 		}
 	}
+}
+
+// await reports whether to read again. Even if not, the next Read looks at the topic with the reader's own rights.
+func (t *Tail) await(ctx context.Context, into Sink, until Until) bool {
+	t.caughtUp = false
+	fresh, again := t.seen.Await(ctx, into, until)
+	if fresh != nil {
+		t.seen, t.unused = fresh, true
+	}
+	return again
+}
+
+// refresh makes sure that the Snapshot is newer than the last read.
+func (t *Tail) refresh(ctx context.Context) error {
+	if !t.unused {
+		seen, err := t.seen.retake(ctx)
+		if err != nil {
+			return err
+		}
+		t.seen = seen
+	}
+	t.unused = false
+	return t.fits(len(t.seen.Topic.Partitions))
 }

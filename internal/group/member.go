@@ -1,4 +1,4 @@
-package consume
+package group
 
 import (
 	"context"
@@ -11,6 +11,7 @@ import (
 	"iggy-gateway/internal/backend"
 	"iggy-gateway/internal/contain"
 	"iggy-gateway/internal/iggy"
+	"iggy-gateway/internal/wait"
 )
 
 const (
@@ -27,14 +28,19 @@ type member struct {
 	id   string // empty for a user's automatic member
 	user iggy.UserKey
 	seat int
-	// These are guarded by group.mu.
+	// line is held by the one waiting receive that looks for work on behalf of all. The others wait for it in turn.
+	line wait.Lock
+	// These are guarded by dispatcher.mu.
 	topic    iggy.TopicRef
 	requests int
 	active   time.Time
+	// assigned and foreign are what the last receive without messages saw.
+	assigned []uint32
+	foreign  bool
 }
 
 // use returns those of a user's members that match, marked as in use until done is called on each.
-func (g *group) use(user iggy.UserKey, topic iggy.TopicRef, matches func(*member) bool) []*member {
+func (g *dispatcher) use(user iggy.UserKey, topic iggy.TopicRef, matches func(*member) bool) []*member {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	var found []*member
@@ -48,7 +54,7 @@ func (g *group) use(user iggy.UserKey, topic iggy.TopicRef, matches func(*member
 	return found
 }
 
-func (g *group) done(members ...*member) {
+func (g *dispatcher) done(members ...*member) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for _, m := range members {
@@ -59,40 +65,40 @@ func (g *group) done(members ...*member) {
 
 func errNoMember() error {
 	return iggy.Errorf(iggy.MemberNotFound,
-		"The group has no such member of yours here. It has left or been idle too long; create another with POST on the group's /members.")
+		"The group has no such member of yours here. It has left or been idle too long.")
 }
 
 // member returns the caller's member with this id, in use. The automatic one is made if there is none.
-func (g *Group) member(ctx context.Context, state *group, id string) (*member, error) {
-	if found := state.use(g.seen.client.User(), g.ref.TopicRef, func(m *member) bool { return m.id == id }); len(found) > 0 {
+func (g *Group) member(ctx context.Context, dispatch *dispatcher, id string) (*member, error) {
+	if found := dispatch.use(g.seen.Client.User(), g.ref.TopicRef, func(m *member) bool { return m.id == id }); len(found) > 0 {
 		return found[0], nil
 	}
 	if id != "" {
 		return nil, errNoMember()
 	}
-	return g.seat(ctx, state, "")
+	return g.seat(ctx, dispatch, "")
 }
 
 // seat makes a member, in use. The automatic one has seat 0 and the others the lowest free one.
-func (g *Group) seat(ctx context.Context, state *group, id string) (*member, error) {
-	s, user := g.service, g.seen.client.User()
-	if err := state.seating.acquire(ctx); err != nil {
+func (g *Group) seat(ctx context.Context, dispatch *dispatcher, id string) (*member, error) {
+	s, user := g.service, g.seen.Client.User()
+	if err := dispatch.seating.Acquire(ctx); err != nil {
 		return nil, err
 	}
-	defer state.seating.release()
-	if found := state.use(user, g.ref.TopicRef, func(m *member) bool { return m.id == id }); len(found) > 0 {
+	defer dispatch.seating.Release()
+	if found := dispatch.use(user, g.ref.TopicRef, func(m *member) bool { return m.id == id }); len(found) > 0 {
 		return found[0], nil
 	}
 	seat := 0
 	if id == "" { // one that is leaving or revoked has to be out of the seat first
-		s.dismiss(state, func(m *member) bool { return m.user == user && m.seat == 0 })
-		for state.seated(user, 0) {
-			if !pause(ctx, time.Millisecond) {
-				return nil, iggy.Errorf(iggy.BackendUnavailable, "The request ended before its turn. Nothing was written.")
+		s.dismiss(dispatch, func(m *member) bool { return m.user == user && m.seat == 0 })
+		for dispatch.seated(user, 0) {
+			if err := wait.Sleep(ctx, time.Millisecond); err != nil {
+				return nil, err
 			}
 		}
 	}
-	for id != "" && (seat == 0 || state.seated(user, seat)) {
+	for id != "" && (seat == 0 || dispatch.seated(user, seat)) {
 		seat++
 	}
 	if seat >= maxSeats {
@@ -101,10 +107,10 @@ func (g *Group) seat(ctx context.Context, state *group, id string) (*member, err
 	if err := s.countMember(user); err != nil {
 		return nil, err
 	}
-	m := &member{Member: g.seen.client.NewMember(g.seatOf(seat)), id: id, user: user, seat: seat, topic: g.ref.TopicRef, requests: 1}
-	state.mu.Lock()
-	defer state.mu.Unlock()
-	state.members = append(state.members, m)
+	m := &member{Member: g.seen.Client.NewMember(g.seatOf(seat)), id: id, user: user, seat: seat, line: wait.NewLock(), topic: g.ref.TopicRef, requests: 1}
+	dispatch.mu.Lock()
+	defer dispatch.mu.Unlock()
+	dispatch.members = append(dispatch.members, m)
 	return m, nil
 }
 
@@ -112,7 +118,7 @@ func (g *Group) seatOf(number int) backend.Seat {
 	return backend.Seat{Owner: g.service.cfg.SeatOwner, Topic: g.Key.Topic, Group: g.Key.ID, Number: number}
 }
 
-func (g *group) seated(user iggy.UserKey, seat int) bool {
+func (g *dispatcher) seated(user iggy.UserKey, seat int) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	inSeat := func(m *member) bool { return m.user == user && m.seat == seat }
@@ -132,7 +138,7 @@ func (s *Service) countMember(user iggy.UserKey) error {
 }
 
 // dismiss makes the matching members leave, and frees their leases. The returned channel closes when they are out.
-func (s *Service) dismiss(g *group, matches func(*member) bool) <-chan struct{} {
+func (s *Service) dismiss(g *dispatcher, matches func(*member) bool) <-chan struct{} {
 	var out sync.WaitGroup
 	g.mu.Lock()
 	g.members = slices.DeleteFunc(g.members, func(m *member) bool {
@@ -158,15 +164,16 @@ func (s *Service) dismiss(g *group, matches func(*member) bool) <-chan struct{} 
 	return gone
 }
 
-func (s *Service) leave(g *group, m *member, topic iggy.TopicRef) {
-	const patience = 5 * time.Second
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+func (s *Service) leave(g *dispatcher, m *member, topic iggy.TopicRef) {
+	const leaveTimeout = 5 * time.Second
+	ctx, cancel := context.WithTimeout(context.Background(), leaveTimeout)
 	defer cancel()
 	contain.Logged(s.cfg.Logger, func() { m.Leave(ctx, topic) })
 
 	s.mu.Lock()
 	s.members--
-	if s.headcount[m.user]--; s.headcount[m.user] == 0 {
+	s.headcount[m.user]--
+	if s.headcount[m.user] == 0 {
 		delete(s.headcount, m.user)
 	}
 	s.mu.Unlock()
@@ -178,7 +185,7 @@ func (s *Service) leave(g *group, m *member, topic iggy.TopicRef) {
 
 // tendGroups dismisses idle and revoked members, and forgets unused groups.
 func (s *Service) tendGroups(life context.Context) {
-	for pause(life, min(s.cfg.MemberIdle/10, time.Second)) {
+	for wait.Sleep(life, min(s.cfg.MemberIdle/10, time.Second)) == nil {
 		now := time.Now()
 		for _, g := range s.allGroups() {
 			s.dismiss(g, func(m *member) bool {
@@ -196,7 +203,7 @@ func (s *Service) tendGroups(life context.Context) {
 }
 
 // expiry returns when a member leaves if nothing more happens. The caller holds g.mu.
-func (s *Service) expiry(g *group, m *member) time.Time {
+func (s *Service) expiry(g *dispatcher, m *member) time.Time {
 	last := m.active
 	for _, p := range g.partitions {
 		if p.holder == m && p.expires.After(last) {
@@ -208,20 +215,20 @@ func (s *Service) expiry(g *group, m *member) time.Time {
 
 // sweep clears the caller's members that the server still has and this process does not.
 // It reports whether there were any.
-func (g *Group) sweep(ctx context.Context, state *group) (cleared bool) {
-	c := g.seen.client
-	state.mu.Lock()
-	due := int(g.info.MembersCount) > len(state.members)+len(state.leaving) && time.Since(state.swept[c.UserID()]) > sweepInterval
+func (g *Group) sweep(ctx context.Context, dispatch *dispatcher) (cleared bool) {
+	c := g.seen.Client
+	dispatch.mu.Lock()
+	due := int(g.info.MembersCount) > len(dispatch.members)+len(dispatch.leaving) && time.Since(dispatch.swept[c.UserID()]) > sweepInterval
 	if due {
-		state.swept[c.UserID()] = time.Now()
+		dispatch.swept[c.UserID()] = time.Now()
 	}
-	state.mu.Unlock()
-	if !due || state.seating.acquire(ctx) != nil {
+	dispatch.mu.Unlock()
+	if !due || dispatch.seating.Acquire(ctx) != nil {
 		return false
 	}
-	defer state.seating.release()
+	defer dispatch.seating.Release()
 	for seat := range maxSeats {
-		if state.seated(c.User(), seat) {
+		if dispatch.seated(c.User(), seat) {
 			continue
 		}
 		occupied, err := c.Occupied(ctx, g.ref.TopicRef, g.seatOf(seat))
@@ -245,47 +252,47 @@ type MemberInfo struct {
 
 // Join makes a member with partitions of its own.
 func (g *Group) Join(ctx context.Context) (MemberInfo, error) {
-	if g.service.draining.Err() != nil {
+	if g.service.feeds.Draining().Err() != nil {
 		return MemberInfo{}, errDraining()
 	}
-	state := g.state()
-	g.sweep(ctx, state)
-	m, err := g.seat(ctx, state, strings.ToLower(rand.Text()))
+	dispatch := g.dispatcher()
+	g.sweep(ctx, dispatch)
+	m, err := g.seat(ctx, dispatch, strings.ToLower(rand.Text()))
 	if err != nil {
 		return MemberInfo{}, err
 	}
-	info, err := g.describe(ctx, state, m)
+	info, err := g.describe(ctx, dispatch, m)
 	if err != nil {
-		g.service.dismiss(state, func(other *member) bool { return other == m })
+		g.service.dismiss(dispatch, func(other *member) bool { return other == m })
 	}
 	return info, err
 }
 
 // Member returns an explicit member's assignment. Asking keeps it from expiring.
 func (g *Group) Member(ctx context.Context, id string) (MemberInfo, error) {
-	state := g.state()
-	m, err := g.member(ctx, state, id)
+	dispatch := g.dispatcher()
+	m, err := g.member(ctx, dispatch, id)
 	if err != nil {
 		return MemberInfo{}, err
 	}
-	return g.describe(ctx, state, m)
+	return g.describe(ctx, dispatch, m)
 }
 
-func (g *Group) describe(ctx context.Context, state *group, m *member) (MemberInfo, error) {
+func (g *Group) describe(ctx context.Context, dispatch *dispatcher, m *member) (MemberInfo, error) {
 	assigned, err := m.Assigned(ctx, g.ref.TopicRef)
-	state.done(m)
-	state.mu.Lock()
-	defer state.mu.Unlock()
-	return MemberInfo{m.id, assigned.Partitions, g.service.expiry(state, m)}, err
+	dispatch.done(m)
+	dispatch.mu.Lock()
+	defer dispatch.mu.Unlock()
+	return MemberInfo{m.id, assigned.Partitions, g.service.expiry(dispatch, m)}, err
 }
 
 // Leave removes an explicit member, and returns once the server knows.
 func (g *Group) Leave(ctx context.Context, id string) error {
-	state := g.state()
-	m, err := g.member(ctx, state, id)
+	dispatch := g.dispatcher()
+	m, err := g.member(ctx, dispatch, id)
 	if err != nil {
 		return err
 	}
-	<-g.service.dismiss(state, func(other *member) bool { return other == m })
+	<-g.service.dismiss(dispatch, func(other *member) bool { return other == m })
 	return nil
 }

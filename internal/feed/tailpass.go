@@ -1,4 +1,4 @@
-package consume
+package feed
 
 import (
 	"context"
@@ -6,6 +6,7 @@ import (
 
 	"iggy-gateway/internal/backend"
 	"iggy-gateway/internal/iggy"
+	"iggy-gateway/internal/wait"
 )
 
 // tailPass is one round over the partitions.
@@ -23,7 +24,7 @@ func (t *tailPass) gap(partition uint32, reason GapReason) {
 
 func (t *tailPass) run(ctx context.Context) error {
 	t.align()
-	partitions, first := t.seen.topic.Partitions, t.Cursor.Turn
+	partitions, first := t.seen.Topic.Partitions, t.Cursor.Turn
 	for i := 0; i < len(partitions) && t.left > 0; i++ {
 		at := (first + i) % len(partitions)
 		if err := t.readPartition(ctx, &partitions[at], at); err != nil {
@@ -33,21 +34,21 @@ func (t *tailPass) run(ctx context.Context) error {
 	t.CaughtUp = true
 	for i := range partitions {
 		next := t.Cursor.Positions[i].Next
-		t.CaughtUp = t.CaughtUp && (!hasMore(&partitions[i], next) || t.ends != nil && next >= t.ends[partitions[i].ID])
+		t.CaughtUp = t.CaughtUp && (!partitions[i].HasFrom(next) || t.ends != nil && next >= t.ends[partitions[i].ID])
 	}
 	return nil
 }
 
 // align gives the cursor one position for each partition that the topic has now.
 func (t *tailPass) align() {
-	topic, cursor := t.seen.topic, &t.Cursor
+	topic, cursor := t.seen.Topic, &t.Cursor
 	recreated := cursor.Topic != topic.Key() && !cursor.continuedBy(topic)
 	if cursor.Topic == topic.Key() && slices.EqualFunc(cursor.Positions, topic.Partitions, func(a Position, b iggy.Partition) bool { return a.Partition == b.ID }) {
 		return
 	}
 	old := cursor.Positions
 	t.adoptTopic()
-	clear(t.settled)
+	clear(t.finished)
 	cursor.Positions = make([]Position, len(topic.Partitions))
 	for i, p := range topic.Partitions {
 		cursor.Positions[i].Partition = p.ID
@@ -72,28 +73,33 @@ func (t *tailPass) align() {
 // readPartition reads from one message before the position. That message shows whether the position still stands.
 func (t *tailPass) readPartition(ctx context.Context, p *iggy.Partition, at int) error {
 	position := &t.Cursor.Positions[at]
-	if t.settled[p.ID] == *p || t.ends != nil && position.Next >= t.ends[p.ID] {
+	if t.finished[p.ID] == *p || t.ends != nil && position.Next >= t.ends[p.ID] {
 		return nil
 	}
-	f := backend.Fetch{Topic: t.seen.ref, Partition: p, From: position.Next, Count: t.left}
-	if position.Next > 0 {
-		f.From, f.Count = f.From-1, f.Count+1
+	if stands, err := t.standsAtEnd(ctx, p, position); stands || err != nil {
+		return err
 	}
 	var answered, replaced, vanished bool
 	var resumeAt uint64
-	_, err := scan(ctx, t.seen.client.Poll, f, t.into, func(m *iggy.Message) bool {
+	reading := scan{Fetch: backend.Fetch{Partition: p, From: position.Next, Count: t.left}, seen: t.seen, into: t.into}
+	if position.Next > 0 {
+		reading.From--
+		reading.Count++
+	}
+	reading.take = func(m Message) (bool, error) {
 		first := !answered
 		answered = true
 		if m.Offset < position.Next {
 			replaced = m.Timestamp != position.Stamp
-			return !replaced
+			return !replaced, nil
 		}
 		if first && m.Offset > position.Next {
 			vanished, resumeAt = true, m.Offset
-			return false
+			return false, nil
 		}
 		return t.take(m, position, at)
-	})
+	}
+	_, err := reading.run(ctx)
 	if err == nil && !answered && position.Next > p.End() {
 		replaced, err = t.shrunk(ctx, position)
 	}
@@ -115,16 +121,34 @@ func (t *tailPass) readPartition(ctx context.Context, p *iggy.Partition, at int)
 		t.gap(p.ID, Retention)
 	}
 	if position.Next == p.End() && (answered || p.Messages == 0) {
-		t.settled[p.ID] = *p
+		t.finished[p.ID] = *p
 	}
 	return nil
+}
+
+// standsAtEnd reports whether a position is at its partition's end, and nothing has taken it away.
+// One check answers that for all of a topic's partitions, and for all who share the Snapshot.
+func (t *tailPass) standsAtEnd(ctx context.Context, p *iggy.Partition, position *Position) (stands bool, err error) {
+	switch {
+	case position.Next != p.End():
+	case p.Messages == 0:
+		_, err = t.seen.Epoch(ctx) // which refuses a user who may not poll
+		stands = err == nil
+	default:
+		var newest iggy.Mark
+		newest, err = t.seen.newest(ctx, p)
+		stands = err == nil && newest == iggy.Mark{Offset: position.Next - 1, Timestamp: position.Stamp}
+	}
+	if stands {
+		t.finished[p.ID] = *p
+	}
+	return stands, err
 }
 
 // moveToNewer handles a position whose message is gone although its offset is not past the oldest. A purge leaves only
 // newer messages. A crash leaves older ones too, which the reader has had.
 func (t *tailPass) moveToNewer(ctx context.Context, p *iggy.Partition, position *Position) error {
-	c, ref := t.seen.client, t.seen.ref
-	firstNewer, err := c.OffsetSince(ctx, ref, p, position.Stamp+1)
+	firstNewer, err := t.seen.Client.OffsetSince(ctx, t.seen.Ref, p, position.Stamp+1)
 	if err != nil {
 		return err
 	}
@@ -134,7 +158,7 @@ func (t *tailPass) moveToNewer(ctx context.Context, p *iggy.Partition, position 
 		t.gap(p.ID, Purged)
 		return nil
 	}
-	moved, err := pin(ctx, c, ref, p, Start{Kind: AtOffset, Value: firstNewer})
+	moved, err := t.seen.pin(ctx, p, Start{Kind: AtOffset, Value: firstNewer})
 	if err != nil {
 		return err
 	}
@@ -146,7 +170,7 @@ func (t *tailPass) moveToNewer(ctx context.Context, p *iggy.Partition, position 
 // movePastHole handles a position from which the partition goes on only at a later offset. Retention deletes from the
 // oldest message on. If older ones are left, the server has crashed and gone on above the offsets that it lost.
 func (t *tailPass) movePastHole(ctx context.Context, p *iggy.Partition, position *Position, resumeAt uint64) error {
-	oldest, found, err := t.seen.client.Peek(ctx, t.seen.ref, p, 0)
+	oldest, found, err := t.seen.Client.Peek(ctx, t.seen.Ref, p, 0)
 	if err != nil {
 		return err
 	}
@@ -159,34 +183,35 @@ func (t *tailPass) movePastHole(ctx context.Context, p *iggy.Partition, position
 	return nil
 }
 
-func (t *tailPass) take(m *iggy.Message, position *Position, at int) bool {
+func (t *tailPass) take(m Message, position *Position, at int) (bool, error) {
 	if t.left == 0 || t.ends != nil && m.Offset >= t.ends[position.Partition] {
-		return false
+		return false, nil
 	}
 	before, turn := *position, t.Cursor.Turn
 	position.Next, position.Stamp = m.Offset+1, m.Timestamp
 	if m.Timestamp < t.Cursor.Since {
-		return true
+		return true, nil
 	}
 	t.Cursor.Turn = (at + 1) % len(t.Cursor.Positions)
-	if !t.into.Add(position.Partition, m) {
+	fitted, err := t.into.Add(position.Partition, m)
+	if !fitted {
 		*position, t.Cursor.Turn, t.left = before, turn, 0
-		return false
+		return false, err
 	}
 	t.left--
 	t.Messages++
-	return true
+	return true, nil
 }
 
 // shrunk confirms that a partition ends before a position. In a cluster the node that said so may merely be late.
 func (t *tailPass) shrunk(ctx context.Context, position *Position) (bool, error) {
-	c := t.seen.client
+	c := t.seen.Client
 	if c.Lateness() == 0 {
 		return true, nil
 	}
-	if !pause(ctx, c.Lateness()) {
-		return false, nil
+	if err := wait.Sleep(ctx, c.Lateness()); err != nil {
+		return false, err
 	}
-	_, p, err := c.View(ctx, t.seen.ref, position.Partition)
+	_, p, err := c.View(ctx, t.seen.Ref, position.Partition)
 	return err == nil && position.Next > p.End(), err
 }

@@ -1,4 +1,4 @@
-package middleware
+package service
 
 import (
 	"math"
@@ -10,24 +10,24 @@ import (
 	"iggy-gateway/internal/iggy"
 )
 
-// RateLimit bounds each Iggy user's requests per second. A nil one allows all.
-type RateLimit struct {
+// rateLimit bounds each Iggy user's requests per second. A nil one allows all.
+type rateLimit struct {
 	perSecond float64
 	users     *lru.Cache[uint32, *rate.Limiter]
 }
 
-// NewRateLimit returns nil if perSecond is 0. A user may spend a second's worth at once.
-func NewRateLimit(perSecond float64) *RateLimit {
+// newRateLimit returns nil if perSecond is 0. A user may spend a second's worth at once.
+func newRateLimit(perSecond float64) *rateLimit {
 	if perSecond <= 0 {
 		return nil
 	}
 	const rememberedUsers = 16384
 	users, _ := lru.New[uint32, *rate.Limiter](rememberedUsers) // fails only for a size below 1
-	return &RateLimit{perSecond, users}
+	return &rateLimit{perSecond, users}
 }
 
 // Take counts one request.
-func (l *RateLimit) Take(user uint32) error {
+func (l *rateLimit) Take(user uint32) error {
 	if l == nil {
 		return nil
 	}
@@ -44,8 +44,8 @@ func (l *RateLimit) Take(user uint32) error {
 	return nil
 }
 
-// Streams bounds the requests that stay open: event streams, waits, uploads and exports. One user may have three quarters of them.
-type Streams struct {
+// streamLimit bounds the requests that stay open: event streams, waits, uploads and exports. One user may have three quarters of them.
+type streamLimit struct {
 	limit int
 
 	mu     sync.Mutex
@@ -53,11 +53,13 @@ type Streams struct {
 	byUser map[uint32]int
 }
 
-// NewStreams returns a bound of limit.
-func NewStreams(limit int) *Streams { return &Streams{limit: limit, byUser: map[uint32]int{}} }
+// newStreamLimit returns a bound of limit.
+func newStreamLimit(limit int) *streamLimit {
+	return &streamLimit{limit: limit, byUser: map[uint32]int{}}
+}
 
 // Open admits one more, which Close must end.
-func (s *Streams) Open(user uint32) error {
+func (s *streamLimit) Open(user uint32) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.open >= s.limit || s.byUser[user] >= max(s.limit*3/4, 1) {
@@ -69,7 +71,7 @@ func (s *Streams) Open(user uint32) error {
 }
 
 // Close ends what Open admitted.
-func (s *Streams) Close(user uint32) {
+func (s *streamLimit) Close(user uint32) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.open--
@@ -79,7 +81,7 @@ func (s *Streams) Close(user uint32) {
 }
 
 // Count returns how many are open.
-func (s *Streams) Count() int {
+func (s *streamLimit) Count() int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.open

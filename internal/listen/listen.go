@@ -1,4 +1,5 @@
-package middleware
+// Package listen bounds the connections of callers.
+package listen
 
 import (
 	"context"
@@ -10,9 +11,9 @@ import (
 	"time"
 )
 
-// LimitListener accepts at most limit connections at once. While it is full it closes those that have sent nothing,
+// Limit accepts at most limit connections at once. While it is full it closes those that have sent nothing,
 // and calls makeRoom now and then, which should close idle ones. So holding connections open keeps nobody out.
-func LimitListener(inner net.Listener, limit int, makeRoom func()) net.Listener {
+func Limit(inner net.Listener, limit int, makeRoom func()) net.Listener {
 	return &limitListener{
 		Listener: inner, slots: make(chan struct{}, limit), makeRoom: makeRoom,
 		closed: make(chan struct{}), silent: map[*limitedConn]time.Time{},
@@ -81,12 +82,24 @@ func (l *limitListener) Close() error {
 
 type connKey struct{}
 
-// ConnContext is for http.Server. It lets an Exchange reach a connection of LimitListener, beneath any TLS.
+// ConnContext is for http.Server. It lets ConnOf reach a connection of Limit, beneath any TLS.
 func ConnContext(ctx context.Context, conn net.Conn) context.Context {
 	if secure, ok := conn.(*tls.Conn); ok {
 		conn = secure.NetConn()
 	}
 	return context.WithValue(ctx, connKey{}, conn)
+}
+
+// Conn is what a handler may do to its connection.
+type Conn interface {
+	SetLinger(seconds int) error
+	Close() error
+}
+
+// ConnOf returns the connection of a request's context, if ConnContext has put it there.
+func ConnOf(ctx context.Context) (Conn, bool) {
+	conn, known := ctx.Value(connKey{}).(*limitedConn)
+	return conn, known
 }
 
 // limitedConn embeds the TCP connection so that net/http can still half-close it after a refusal.

@@ -1,9 +1,11 @@
-package consume
+package group
 
 import (
 	"slices"
 	"time"
 
+	"iggy-gateway/internal/backend"
+	"iggy-gateway/internal/feed"
 	"iggy-gateway/internal/iggy"
 )
 
@@ -12,7 +14,7 @@ type Receipt struct {
 	Process uint64
 	// Issued is when the batch was delivered, in nanoseconds. Within a process it identifies the delivery.
 	Issued    int64
-	Group     GroupKey
+	Group     Key
 	User      uint32
 	Member    string // empty for the automatic one
 	Partition uint32
@@ -34,6 +36,12 @@ type ledger struct {
 	deliveries []delivery
 	// progress is the stored offset when it was last seen: a hint, since others can move it.
 	progress iggy.Progress
+	// term is the one in which a receive last asked the server for progress.
+	term backend.Term
+	// finishedIn, if set, is the topic's epoch in which that was the partition's end.
+	finishedIn *feed.Epoch
+	// awaitedEnd is the highest end that a receive has seen and passed over because of the lease.
+	awaitedEnd uint64
 }
 
 // delivery stands for times deliveries that ended at last.
@@ -58,6 +66,7 @@ func (l *ledger) ranOut() bool { return l.holder != nil }
 // grant records a delivery and returns how often its first message has now gone out.
 func (l *ledger) grant(holder *member, issued int64, expires time.Time, first, last iggy.Mark) (attempt int) {
 	l.fence, l.holder, l.expires = issued, holder, expires
+	l.finishedIn, l.awaitedEnd = nil, 0
 	// A message that is newer than a delivery's last was not in it, whatever its offset: there has been a purge.
 	l.deliveries = slices.DeleteFunc(l.deliveries, func(d delivery) bool {
 		return d.last.Offset < first.Offset || d.last.Timestamp < first.Timestamp
@@ -88,6 +97,21 @@ func (l *ledger) retract(r *Receipt) {
 // or a peer that had the group, stands until this one first does either. The two clocks cannot be compared.
 func (l *ledger) current(r *Receipt, process uint64) bool {
 	return l.fence == r.Issued || r.Process != process && l.fence == 0
+}
+
+// learn records the stored offset as the server has just told it. epoch, which may be nil, is from before that.
+func (l *ledger) learn(progress iggy.Progress, term backend.Term, epoch *feed.Epoch, p *iggy.Partition) {
+	l.progress, l.term, l.finishedIn = progress, term, nil
+	if !p.HasFrom(progress.Next) {
+		l.finishedIn = epoch
+		l.holder = nil // whatever ran out, someone has finished
+	}
+}
+
+// stillFinished reports whether a partition that looks finished is certain to be: nobody else can have moved its
+// offset, and it was not purged and filled again.
+func (l *ledger) stillFinished(term backend.Term, epoch *feed.Epoch) bool {
+	return epoch != nil && l.finishedIn == epoch && l.term.Same(term)
 }
 
 // reset ends every receipt and forgets every delivery.

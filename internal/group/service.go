@@ -1,5 +1,5 @@
-// Package consume waits for messages, follows topics by cursor, and runs group members and their leases.
-package consume
+// Package group runs the members of consumer groups, and leases their partitions to workers.
+package group
 
 import (
 	"context"
@@ -9,7 +9,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"iggy-gateway/internal/feed"
 	"iggy-gateway/internal/iggy"
+	"iggy-gateway/internal/wait"
 )
 
 // Config holds the limits and the identity of a Service.
@@ -37,68 +39,64 @@ const (
 	Lost      LeaseEvent = "lost"
 )
 
-// Service does all the reading. It is safe for concurrent use.
+// Service serves every group. It is safe for concurrent use.
 type Service struct {
 	cfg Config
 	// process tells the receipts of this run from those of another.
 	process uint64
 	clock   atomic.Int64
-	hub     hub
+	feeds   *feed.Service
+	// inLine counts the receives that wait behind another.
+	inLine atomic.Int64
 
-	draining  context.Context
-	drain     context.CancelFunc
 	stop      context.CancelFunc
 	tasks     sync.WaitGroup
 	mu        sync.Mutex
-	groups    map[GroupKey]*group
+	groups    map[Key]*dispatcher
 	headcount map[iggy.UserKey]int
 	members   int
 }
 
 // New returns a running Service.
-func New(cfg Config) *Service {
+func New(cfg Config, feeds *feed.Service) *Service {
 	if cfg.OnLease == nil {
 		cfg.OnLease = func(LeaseEvent) {}
 	}
-	s := &Service{cfg: cfg, process: rand.Uint64(), groups: map[GroupKey]*group{}, headcount: map[iggy.UserKey]int{}}
-	s.hub.logger = cfg.Logger
-	s.hub.watches, s.hub.byTopic = map[watchKey]*watch{}, map[iggy.Identifier]map[*watch]struct{}{}
-	s.draining, s.drain = context.WithCancel(context.Background())
+	s := &Service{cfg: cfg, feeds: feeds, process: rand.Uint64(), groups: map[Key]*dispatcher{}, headcount: map[iggy.UserKey]int{}}
 	life, stop := context.WithCancel(context.Background())
 	s.stop = stop
 	s.tasks.Go(func() { s.tendGroups(life) })
 	return s
 }
 
-// Drain ends every wait, stops giving out leases, and returns once those that are out have ended, or ctx has.
-func (s *Service) Drain(ctx context.Context) {
-	s.drain()
-	for s.Usage().Leases > 0 && ctx.Err() == nil {
-		pause(ctx, 10*time.Millisecond)
+// AwaitLeases returns once the leases that are out have ended, or ctx has. None is given out while the feeds drain.
+func (s *Service) AwaitLeases(ctx context.Context) {
+	for s.Usage().Leases > 0 {
+		if wait.Sleep(ctx, 10*time.Millisecond) != nil {
+			return
+		}
 	}
 }
 
-// Draining returns a context that ends when Drain is called.
-func (s *Service) Draining() context.Context { return s.draining }
-
 // Close leaves every group. No request may be running.
 func (s *Service) Close() {
-	s.drain()
 	s.stop()
 	for _, g := range s.allGroups() {
 		s.dismiss(g, func(*member) bool { return true })
 	}
 	s.tasks.Wait()
-	s.hub.tasks.Wait()
 }
 
 // Usage is what the Service holds at one moment.
-type Usage struct{ Members, Leases, Watches, Waiters int }
+type Usage struct {
+	Members, Leases int
+	// InLine counts the waiting receives, except those that watch their topic.
+	InLine int
+}
 
 // Usage returns the current usage.
 func (s *Service) Usage() Usage {
-	var u Usage
-	u.Watches, u.Waiters = s.hub.usage()
+	u := Usage{InLine: int(s.inLine.Load())}
 	now := time.Now()
 	for _, g := range s.allGroups() {
 		g.mu.Lock()
@@ -120,42 +118,5 @@ func (s *Service) tick() int64 {
 		if next := max(last+1, time.Now().UnixNano()); s.clock.CompareAndSwap(last, next) {
 			return next
 		}
-	}
-}
-
-// lock is a mutex that a caller can give up waiting for.
-type lock chan struct{}
-
-func newLock() lock { return make(lock, 1) }
-
-func (l lock) try() bool {
-	select {
-	case l <- struct{}{}:
-		return true
-	default:
-		return false
-	}
-}
-
-func (l lock) acquire(ctx context.Context) error {
-	select {
-	case l <- struct{}{}:
-		return nil
-	case <-ctx.Done():
-		return iggy.Errorf(iggy.BackendUnavailable, "The request ended before its turn. Nothing was written.").Because(ctx.Err())
-	}
-}
-
-func (l lock) release() { <-l }
-
-// pause reports whether it waited all of d.
-func pause(ctx context.Context, d time.Duration) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }

@@ -1,4 +1,4 @@
-package consume
+package group
 
 import (
 	"context"
@@ -13,22 +13,22 @@ func (g *Group) Ack(ctx context.Context, r *Receipt, through *uint64) (iggy.Cons
 	if through == nil {
 		through = &r.Last.Offset
 	}
-	return g.settle(ctx, r, settlement{through: through})
+	return g.useReceipt(ctx, r, action{through: through})
 }
 
 // Release gives a delivery back, to go out again after delay. It first acks through a message, if one is given.
 func (g *Group) Release(ctx context.Context, r *Receipt, through *uint64, delay time.Duration) (iggy.ConsumerOffset, error) {
-	return g.settle(ctx, r, settlement{through: through, release: true, until: time.Now().Add(delay)})
+	return g.useReceipt(ctx, r, action{through: through, release: true, until: time.Now().Add(delay)})
 }
 
 // Extend makes a lease last until a time.
 func (g *Group) Extend(ctx context.Context, r *Receipt, until time.Time) error {
-	_, err := g.settle(ctx, r, settlement{extend: true, until: until})
+	_, err := g.useReceipt(ctx, r, action{extend: true, until: until})
 	return err
 }
 
-// settlement is what a worker does with its receipt.
-type settlement struct {
+// action is what a worker does with its receipt.
+type action struct {
 	through         *uint64
 	release, extend bool
 	until           time.Time
@@ -38,12 +38,12 @@ func errLeaseLost(why string) error {
 	return iggy.Errorf(iggy.LeaseLost, "The lease is lost: %s. Nothing was stored; receive again.", why)
 }
 
-func (g *Group) settle(ctx context.Context, r *Receipt, do settlement) (iggy.ConsumerOffset, error) {
+func (g *Group) useReceipt(ctx context.Context, r *Receipt, do action) (iggy.ConsumerOffset, error) {
 	if was := r.Group; was != g.Key && was.ID == g.Key.ID && was.NameHash == g.Key.NameHash && g.Key.Topic.Continues(was.Topic, r.Last.Timestamp) {
 		// The ledgers began anew with the topic's new key, as if in another process.
 		r.Group, r.Process = g.Key, ^g.service.process
 	}
-	if r.Group != g.Key || r.User != g.seen.client.UserID() {
+	if r.Group != g.Key || r.User != g.seen.Client.UserID() {
 		return iggy.ConsumerOffset{}, iggy.Errorf(iggy.ForeignReceipt,
 			"The receipt is for another group or user, or for one that has since been deleted. Nothing was stored.")
 	}
@@ -56,25 +56,25 @@ func (g *Group) settle(ctx context.Context, r *Receipt, do settlement) (iggy.Con
 	} else if err != nil {
 		return iggy.ConsumerOffset{}, err
 	}
-	state := g.state()
-	m, err := g.member(ctx, state, r.Member)
+	dispatch := g.dispatcher()
+	m, err := g.member(ctx, dispatch, r.Member)
 	if iggy.CodeOf(err) == iggy.MemberNotFound {
 		return iggy.ConsumerOffset{}, errLeaseLost("its member has left")
 	} else if err != nil {
 		return iggy.ConsumerOffset{}, err
 	}
-	defer state.done(m)
-	state.mu.Lock()
-	book := state.partition(p.ID)
-	state.mu.Unlock()
-	if err := book.busy.acquire(ctx); err != nil {
+	defer dispatch.done(m)
+	dispatch.mu.Lock()
+	book := dispatch.partition(p.ID)
+	dispatch.mu.Unlock()
+	if err := book.busy.Acquire(ctx); err != nil {
 		return iggy.ConsumerOffset{}, err
 	}
-	defer book.busy.release()
+	defer book.busy.Release()
 
 	// Once begun, a store is seen through, so that no later one can overtake it.
 	ctx = context.WithoutCancel(ctx)
-	step := settling{Group: g, state: state, book: book, member: m, p: p, receipt: r, settlement: do}
+	step := receiptUse{Group: g, dispatch: dispatch, book: book, member: m, p: p, receipt: r, action: do}
 	progress, err := step.store(ctx)
 	if iggy.CodeOf(err) == iggy.LeaseLost && step.reachedServer {
 		// The member may only have lost its connection, and own the partition again once it has joined.
@@ -86,35 +86,29 @@ func (g *Group) settle(ctx context.Context, r *Receipt, do settlement) (iggy.Con
 	return iggy.ConsumerOffset{Partition: *p, Progress: progress}, err
 }
 
-// settling is a settlement under its partition's lock.
-type settling struct {
+// receiptUse is an action under its partition's lock.
+type receiptUse struct {
 	*Group
-	settlement
-	state   *group
-	book    *partition
-	member  *member
-	p       *iggy.Partition
-	receipt *Receipt
+	action
+	dispatch *dispatcher
+	book     *partition
+	member   *member
+	p        *iggy.Partition
+	receipt  *Receipt
 	// reachedServer is true if the last failure was the server's word on the member, not the gateway's on the receipt.
 	reachedServer bool
 }
 
 // store checks the receipt's fences, since the server's store has none, and then stores.
-func (s *settling) store(ctx context.Context) (iggy.Progress, error) {
+func (s *receiptUse) store(ctx context.Context) (iggy.Progress, error) {
 	r, topic := s.receipt, s.ref.TopicRef
-	s.reachedServer = false
-	switch mark, found, err := s.seen.client.Peek(ctx, topic, s.p, r.Last.Offset); {
-	case err != nil:
-		return iggy.Progress{}, err
-	case !found && hasMore(s.p, r.Last.Offset):
-		return iggy.Progress{}, backend.ErrUnreadable(s.p.ID)
-	case r.Last.Offset >= s.p.End() && !found, found && mark.Offset == r.Last.Offset && mark != r.Last:
-		return iggy.Progress{}, errLeaseLost("its messages were purged, or lost in a crash")
-	}
 	progress, err := s.member.Progress(ctx, topic, s.p)
+	s.reachedServer = err != nil
+	if err == nil && !s.showsNoLoss(progress) {
+		err = s.checkMessages(ctx)
+	}
 	if err != nil {
-		s.reachedServer = true
-		return progress, err
+		return iggy.Progress{}, err
 	}
 	wanted := progress
 	if s.through != nil {
@@ -125,9 +119,9 @@ func (s *settling) store(ctx context.Context) (iggy.Progress, error) {
 		return progress, nil // nothing would move
 	}
 
-	s.state.mu.Lock()
+	s.dispatch.mu.Lock()
 	current, givenBack := s.book.current(r, s.service.process), s.book.holder == nil && s.book.fence == r.Issued
-	s.state.mu.Unlock()
+	s.dispatch.mu.Unlock()
 	switch {
 	case !current:
 		return progress, errLeaseLost("the partition was delivered again, or the group was moved")
@@ -144,14 +138,40 @@ func (s *settling) store(ctx context.Context) (iggy.Progress, error) {
 	return wanted, s.member.Commit(ctx, topic, &reached, backend.Checkpoint{Progress: wanted, Newest: r.Last.Timestamp})
 }
 
+// showsNoLoss reports whether the stored offset proves that the batch is still there. A purge would have cleared it,
+// nobody else can have stored it again, and the server has not restarted since the delivery.
+func (s *receiptUse) showsNoLoss(stored iggy.Progress) bool {
+	s.dispatch.mu.Lock()
+	defer s.dispatch.mu.Unlock()
+	r := s.receipt
+	deliveredHere := r.Process == s.service.process && s.book.fence == r.Issued && s.member.RanSince(s.book.term)
+	onlyOwnMembers := int(s.info.MembersCount) <= len(s.dispatch.members)
+	return stored.Next > 0 && stored == r.Base && deliveredHere && onlyOwnMembers && s.p.HasFrom(r.Last.Offset)
+}
+
+// checkMessages fails if the batch's last offset now means another message, or none yet.
+func (s *receiptUse) checkMessages(ctx context.Context) error {
+	last := s.receipt.Last
+	mark, found, err := s.seen.Client.Peek(ctx, s.ref.TopicRef, s.p, last.Offset)
+	switch {
+	case err != nil:
+		return err
+	case !found && s.p.HasFrom(last.Offset):
+		return backend.ErrUnreadable(s.p.ID)
+	case last.Offset >= s.p.End() && !found, found && mark.Offset == last.Offset && mark != last:
+		return errLeaseLost("its messages were purged, or lost in a crash")
+	}
+	return nil
+}
+
 // record brings the ledger up to date with the outcome.
-func (s *settling) record(progress iggy.Progress, err error) {
-	s.state.mu.Lock()
-	defer s.state.mu.Unlock()
-	r, book, event := s.receipt, s.book, s.service.cfg.OnLease
+func (s *receiptUse) record(progress iggy.Progress, err error) {
+	s.dispatch.mu.Lock()
+	defer s.dispatch.mu.Unlock()
+	r, book, report := s.receipt, s.book, s.service.cfg.OnLease
 	lost := iggy.CodeOf(err) == iggy.LeaseLost
 	if lost {
-		event(Lost)
+		report(Lost)
 	}
 	if err == nil {
 		book.progress = progress
@@ -164,15 +184,20 @@ func (s *settling) record(progress iggy.Progress, err error) {
 	case lost:
 		book.holder = nil
 	case progress.Next > r.Last.Offset:
-		if book.holder = nil; held {
-			event(Acked)
+		book.holder = nil
+		if held {
+			report(Acked)
+		}
+		if progress.Next >= max(s.p.End(), book.awaitedEnd) {
+			return // nobody waits for more of this partition than there is
 		}
 	case s.release:
-		if book.fence, book.holder, book.notBefore = r.Issued, nil, s.until; held {
-			event(Released)
+		book.fence, book.holder, book.notBefore = r.Issued, nil, s.until
+		if held {
+			report(Released)
 		}
 	case s.extend:
 		book.fence, book.holder, book.expires = r.Issued, s.member, s.until
 	}
-	s.state.announce()
+	s.dispatch.announce()
 }

@@ -1,0 +1,43 @@
+package api
+
+import (
+	"errors"
+
+	"iggy-gateway/internal/backend"
+	"iggy-gateway/internal/iggy"
+	"iggy-gateway/translate"
+)
+
+// The core's errors state a fact. What to do about it often names a route, and is added here.
+
+// hints follow every error with their code.
+var hints = map[iggy.Code]string{
+	iggy.StreamNotFound: "GET /streams lists them, and POST /streams creates one.",
+	iggy.NoPartitions:   "Add one with PUT on its /partitions.",
+	iggy.MemberNotFound: "Create another with POST on the group's /members.",
+	iggy.UserNotFound:   "GET /users lists them.",
+	iggy.TokenNotFound:  "GET /personal-access-tokens lists yours.",
+	iggy.ClientNotFound: "GET /clients lists them.",
+	iggy.TokenExpired:   "Mint a new one with POST /tokens.",
+}
+
+// hintFor returns the hint for an error, or nothing.
+func hintFor(err error) string {
+	switch {
+	case errors.Is(err, backend.ErrExpiringToken):
+		return "Or mint a scoped token with POST /tokens."
+	case errors.Is(err, backend.ErrResizeByUpdate):
+		return "Use PUT on the topic's /partitions."
+	default:
+		return hints[iggy.CodeOf(err)]
+	}
+}
+
+// problem notes a failure for the log and the metrics, and describes it for the caller.
+func (c *call) problem(err error) *translate.Problem {
+	problem := c.Problem(err)
+	if hint := hintFor(err); hint != "" {
+		problem.Detail += " " + hint
+	}
+	return problem
+}

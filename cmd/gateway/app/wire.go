@@ -1,0 +1,110 @@
+package app
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"os"
+
+	"iggy-gateway/api"
+	"iggy-gateway/internal/auth"
+	"iggy-gateway/internal/backend"
+	"iggy-gateway/internal/feed"
+	"iggy-gateway/internal/group"
+	"iggy-gateway/internal/iggy"
+	"iggy-gateway/internal/peers"
+	"iggy-gateway/internal/produce"
+	"iggy-gateway/internal/seal"
+	"iggy-gateway/internal/service"
+	"iggy-gateway/internal/telemetry"
+	"iggy-gateway/translate"
+)
+
+// wire builds the gateway's parts.
+func (g *Gateway) wire(toBackend, toPeers *tls.Config) error {
+	cfg, addresses := g.cfg, g.cfg.Backend
+	sealer, err := seal.New(cfg.Secret)
+	if err != nil {
+		return err
+	}
+	t, err := telemetry.New(context.Background(), Version())
+	if err != nil {
+		return err
+	}
+	if cfg.Sandbox {
+		if g.sandbox, err = StartSandbox("127.0.0.1:0", cfg.Dialect, g.logger); err != nil {
+			return err
+		}
+		addresses = g.sandbox.Addresses()
+	}
+	// Peers are one gateway to their groups: they share members' seats and honour each other's receipts.
+	var replica string
+	if len(cfg.Peers) == 0 {
+		host, _ := os.Hostname() // without one, the address alone has to do
+		replica = cmp.Or(cfg.ReplicaID, host+" "+g.Address)
+	}
+
+	feeds := feed.New(feed.Config{WindowBytes: int(cfg.WindowMemory), Logger: g.logger})
+	parts := service.Config{
+		Backend: backend.New(backend.Config{
+			Addresses: addresses, Dialect: cfg.Dialect, TLS: toBackend, Timeout: cfg.BackendTimeout, Recheck: cfg.Recheck,
+			PoolSize: cfg.PoolSize, MaxConnections: cfg.MaxBackendConnections, MaxCredentials: cfg.MaxCredentials,
+			GatewayVersion: Version(), Logger: g.logger, OnCommand: t.RecordCommand,
+		}),
+		Producer: produce.New(produce.Hooks{
+			Merged: t.TraceMerged,
+			Sent: func(topic iggy.TopicRef, requests int, messages []iggy.Message, err error) {
+				if err == nil {
+					feeds.Notify(topic)
+					t.RecordSend(requests, messages)
+				}
+			},
+		}),
+		Replies: produce.NewReplies(cfg.IdempotencyTTL, int(cfg.IdempotencyMemory)),
+		Feeds:   feeds,
+		Groups: group.New(group.Config{
+			SeatOwner: replica, MemberIdle: cfg.MemberIdle, MaxMembers: cfg.MaxMembers, Logger: g.logger,
+			OnLease: func(event group.LeaseEvent) { t.RecordLease(string(event)) },
+		}, feeds),
+		Tokens:    auth.Tokens{Sealer: sealer},
+		MaxMemory: int(cfg.MaxMemory), MaxStreams: cfg.MaxStreams, RateLimit: cfg.RateLimit,
+	}
+	if cfg.Traceparent {
+		parts.TraceHeader = telemetry.Traceparent
+	}
+	g.api = &api.API{
+		Version: Version(), BodyTimeout: cfg.BodyTimeout, Telemetry: t,
+		Limits: translate.Limits{
+			BodyBytes: int(cfg.MaxBody), Nesting: cfg.MaxNesting, Messages: cfg.MaxMessages,
+			ReadBytes: int(cfg.MaxReadBytes), Wait: cfg.MaxWait, Lease: cfg.MaxLease,
+		},
+		Receipts: &translate.Receipts{Sealer: sealer, Issuer: iggy.Hash(replica)},
+	}
+	if len(cfg.Peers) > 0 {
+		g.api.Peers = peers.New(peers.Config{
+			Addresses: cfg.Peers, Sealer: sealer, TLS: toPeers, Timeout: cfg.MaxWait + 3*cfg.BackendTimeout, Logger: g.logger,
+		})
+		parts.Owns = g.api.Peers.Serves
+	}
+	g.api.Service = service.New(parts)
+	return g.addGauges(&parts)
+}
+
+func (g *Gateway) addGauges(parts *service.Config) error {
+	t, b, feeds, groups := g.api.Telemetry, parts.Backend, parts.Feeds, parts.Groups
+	return errors.Join(
+		t.Gauge("iggy_gateway.backend.connections", "{connection}", "Connections to Iggy.", func() int { return b.Usage().Connections }),
+		t.Gauge("iggy_gateway.backend.credentials", "{credential}", "Credentials with a pool.", func() int { return b.Usage().Credentials }),
+		t.Gauge("iggy_gateway.backend.in_flight", "{command}", "Commands that await Iggy's reply.", func() int { return b.Usage().InFlight }),
+		t.Gauge("iggy_gateway.sends.queued", "{request}", "Sends that wait to be merged into the next command.", parts.Producer.Queued),
+		t.Gauge("iggy_gateway.members", "{member}", "Group members.", func() int { return groups.Usage().Members }),
+		t.Gauge("iggy_gateway.leases", "{lease}", "Leases that are out.", func() int { return groups.Usage().Leases }),
+		t.Gauge("iggy_gateway.watches", "{topic}", "Topics that are being watched.", func() int { return feeds.Usage().Watches }),
+		t.Gauge("iggy_gateway.waiters", "{request}", "Requests that wait for a message.", func() int { return feeds.Usage().Waiters + groups.Usage().InLine }),
+		t.Gauge("iggy_gateway.open_streams", "{request}", "Event streams, waits, uploads and exports.", g.api.Service.OpenStreams),
+		t.Gauge("iggy_gateway.memory.reserved", "By", "Memory reserved for bodies and replies.", g.api.Service.ReservedMemory),
+		t.Gauge("iggy_gateway.memory.windows", "By", "Memory for the messages that readers share.", func() int { return feeds.Usage().WindowBytes }),
+		t.Total("iggy_gateway.log.dropped", "{line}", "Log lines that the output did not take.", g.logs.Dropped),
+	)
+}

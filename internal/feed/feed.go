@@ -1,0 +1,59 @@
+// Package feed reads topics for many readers at once: it watches them, keeps their recent messages, and follows cursors.
+package feed
+
+import (
+	"context"
+	"log/slog"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"iggy-gateway/internal/wait"
+)
+
+// Config holds the limits of a Service.
+type Config struct {
+	// WindowBytes bounds the messages that are kept, of all partitions together. With 0, every reader polls for itself.
+	WindowBytes int
+	Logger      *slog.Logger
+}
+
+// Service does all the reading but that of groups. It is safe for concurrent use.
+type Service struct {
+	snapshots wait.Lookups[snapshotKey, *Snapshot]
+	epochs    *lru.Cache[topicKey, *Epoch]
+	windows   *windows
+	hub       *hub
+
+	draining context.Context
+	drain    context.CancelFunc
+}
+
+// New returns a Service.
+func New(cfg Config) *Service {
+	const rememberedTopics = 4096
+	s := &Service{windows: newWindows(cfg.WindowBytes), hub: newHub(cfg.Logger)}
+	s.epochs, _ = lru.New[topicKey, *Epoch](rememberedTopics) // fails only for a size below 1
+	s.draining, s.drain = context.WithCancel(context.Background())
+	return s
+}
+
+// Drain ends every wait, now and from now on.
+func (s *Service) Drain() { s.drain() }
+
+// Draining returns a context that ends when Drain is called.
+func (s *Service) Draining() context.Context { return s.draining }
+
+// Close stops the watches. No request may be running.
+func (s *Service) Close() {
+	s.drain()
+	s.hub.close()
+}
+
+// Usage is what the Service holds at one moment.
+type Usage struct{ Watches, Waiters, WindowBytes int }
+
+// Usage returns the current usage.
+func (s *Service) Usage() Usage {
+	watches, waiters := s.hub.usage()
+	return Usage{Watches: watches, Waiters: waiters, WindowBytes: s.windows.usage()}
+}

@@ -1,0 +1,227 @@
+package feed
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+
+	"iggy-gateway/internal/backend"
+	"iggy-gateway/internal/iggy"
+	"iggy-gateway/internal/wait"
+)
+
+// This file decides what a reader gets from a window, and polls what the window should have.
+//
+// A window serves a Snapshot only after that Snapshot's own credential has polled the witness.
+// That one command shows both that the user may read, and that the window is not stale.
+
+const (
+	// recentBytes is how far from a partition's end messages are kept for whoever reads them next.
+	recentBytes = 2 << 20
+	// readAheadBytes is polled for a sequential reader that takes less at a time.
+	readAheadBytes = 256 << 10
+	// largestFill bounds one poll for a window. Partitions whose messages average an eighth of it have none.
+	largestFill = 1 << 20
+)
+
+var errTooLargeToKeep = errors.New("the message is too large for a window")
+
+// windowCheck is one Snapshot's knowledge of one window.
+type windowCheck struct {
+	window *window
+	// confirmed is the generation that the Snapshot's credential has checked.
+	confirmed atomic.Uint64
+	// running is guarded by Snapshot.mu, and closed when the check or fill that is under way ends.
+	running chan struct{}
+}
+
+// checkOf returns nil for a partition that has no window.
+func (s *Snapshot) checkOf(p *iggy.Partition) *windowCheck {
+	if s.partial() || p.AverageSize() > min(largestFill, s.service.windows.limit)/8 {
+		return nil
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	check := s.checks[p.ID]
+	if check == nil {
+		check = &windowCheck{window: s.service.windows.of(windowKey{s.topicKey(), p.ID, p.CreatedAt})}
+		if s.checks == nil {
+			s.checks = map[uint32]*windowCheck{}
+		}
+		s.checks[p.ID] = check
+	}
+	return check
+}
+
+// A windowRead asks a window for the messages in [from, until).
+type windowRead struct {
+	*Snapshot
+	*windowCheck
+	p           *iggy.Partition
+	from, until uint64
+}
+
+// fromWindow returns consecutive messages from f.From on, and their run. With none, the reader has to poll for itself.
+func (s *Snapshot) fromWindow(ctx context.Context, check *windowCheck, f *backend.Fetch) ([]iggy.Message, *run, error) {
+	p, store := f.Partition, s.service.windows
+	if f.From < p.Oldest() || f.From >= p.End() {
+		return nil, nil, nil
+	}
+	wanted := min(f.Count, f.MaxBytes/p.AverageSize()+2) // one more, since a cursor reads its last message again
+	read := windowRead{s, check, p, f.From, min(p.End(), f.From+uint64(wanted))}
+	const rounds = 3 // another reader's command, one's own, and the look at its result
+	for round := 1; ; round++ {
+		held, generation := store.find(check.window, read.from)
+		if held != nil && generation == check.confirmed.Load() {
+			return between(held.messages, read.from, read.until), held, nil
+		}
+		missing := store.holeIn(check.window, read.from, read.until)
+		count := read.fillCount(missing)
+		if round == rounds || held == nil && count == 0 {
+			return nil, nil, nil
+		}
+		if running := read.takeTurn(); running != nil {
+			select {
+			case <-running:
+				continue
+			case <-ctx.Done():
+				return nil, nil, wait.Abandoned(ctx)
+			}
+		}
+		messages, polled, err := read.update(ctx, missing, count)
+		if err != nil || len(messages) > 0 || held == nil {
+			return messages, polled, err
+		}
+	}
+}
+
+// takeTurn lets the caller update the window for this Snapshot, or returns a channel to wait on for another who does.
+func (r *windowRead) takeTurn() <-chan struct{} {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.running != nil {
+		return r.running
+	}
+	r.running = make(chan struct{})
+	return nil
+}
+
+func (r *windowRead) endTurn() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	close(r.running)
+	r.running = nil
+}
+
+func (r *windowRead) recent(offset uint64) bool {
+	return (r.p.End()-offset)*uint64(r.p.AverageSize()) <= recentBytes
+}
+
+// fillCount returns how many messages of a hole are worth keeping.
+func (r *windowRead) fillCount(h hole) int {
+	// A later hole is filled now only if that poll can check the witness too.
+	if h.from >= r.until || h.from != r.from && h.from != h.witness.Offset+1 {
+		return 0
+	}
+	until, ahead := r.until, uint64(readAheadBytes/r.p.AverageSize())
+	switch {
+	case h.sequential && 2*(r.until-r.from) <= ahead:
+		until = h.from + ahead
+	case !r.recent(h.from):
+		return 0
+	}
+	return int(min(until, h.until, r.p.End()) - h.from)
+}
+
+// update fills a hole if count is above 0, and otherwise checks the witness. It returns any of the read's first messages that it polled.
+func (r *windowRead) update(ctx context.Context, h hole, count int) ([]iggy.Message, *run, error) {
+	defer r.endTurn()
+	store := r.service.windows
+	if count > 0 && store.fills.Try() {
+		defer store.fills.Release()
+		messages, polled, err := r.fill(ctx, h, count)
+		if err != nil || polled != nil {
+			return messages, polled, err
+		}
+	}
+	if h.from == r.from || h.generation == r.confirmed.Load() {
+		return nil, nil, nil
+	}
+	stands, err := r.witnessStands(ctx, h)
+	switch {
+	case err != nil:
+	case stands:
+		r.confirmed.Store(h.generation)
+	default:
+		store.discard(r.window, h.generation)
+	}
+	return nil, nil, err
+}
+
+func (r *windowRead) witnessStands(ctx context.Context, h hole) (bool, error) {
+	mark, _, err := r.Client.Peek(ctx, r.Ref, r.p, h.witness.Offset)
+	return err == nil && mark == h.witness, err
+}
+
+func (r *windowRead) fill(ctx context.Context, h hole, count int) ([]iggy.Message, *run, error) {
+	from, hasWitness := h.from, h.generation != 0
+	if hasWitness && from == h.witness.Offset+1 && from > r.p.Oldest() {
+		from, count = from-1, count+1
+	}
+	messages, footprint, err := r.pollToKeep(ctx, from, count)
+	if len(messages) == 0 {
+		return nil, nil, err
+	}
+
+	// Messages below the witness need no check: if they are from after a purge, the witness is gone, and they go with it.
+	// Newer ones replace the witness, so it has to be seen once more, and not before they were polled.
+	stands, checked := true, !hasWitness
+	switch end := from + uint64(len(messages)); {
+	case !hasWitness || end <= h.witness.Offset:
+	case from <= h.witness.Offset:
+		stands, checked = messages[h.witness.Offset-from].Mark() == h.witness, true
+	default:
+		checked = true
+		if stands, err = r.witnessStands(ctx, h); err != nil {
+			return nil, nil, err
+		}
+	}
+	store := r.service.windows
+	polled := store.newRun(r.window, messages, footprint, r.recent(from))
+	generation := store.add(polled, h.generation, !stands)
+	if checked && generation != 0 {
+		r.confirmed.Store(generation)
+	}
+	if r.from < from {
+		return nil, polled, nil
+	}
+	return between(messages, r.from, r.until), polled, nil
+}
+
+// pollToKeep returns consecutive messages that begin exactly at an offset, and the memory that they point into.
+func (r *windowRead) pollToKeep(ctx context.Context, from uint64, count int) ([]iggy.Message, int, error) {
+	most := min(largestFill, r.service.windows.limit/4)
+	refuseLarge := func(bytes int) error {
+		if bytes > most {
+			return errTooLargeToKeep
+		}
+		return nil
+	}
+	b, err := r.Client.Poll(ctx, backend.Fetch{Topic: r.Ref, Partition: r.p, From: from, Count: count, MaxBytes: most * 7 / 8, Reserve: refuseLarge})
+	if errors.Is(err, errTooLargeToKeep) {
+		return nil, 0, nil
+	}
+	if err != nil {
+		return nil, 0, err
+	}
+	consecutive := 0
+	for consecutive < len(b.Messages) && b.Messages[consecutive].Offset == from+uint64(consecutive) {
+		consecutive++
+	}
+	if consecutive == 0 {
+		b.Free()
+		return nil, 0, nil
+	}
+	messages, footprint := b.Keep(consecutive)
+	return messages, footprint, nil
+}

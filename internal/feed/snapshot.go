@@ -1,0 +1,136 @@
+package feed
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"iggy-gateway/internal/backend"
+	"iggy-gateway/internal/iggy"
+	"iggy-gateway/internal/wait"
+)
+
+// A Snapshot is a topic as one credential saw it. Concurrent requests share one that began after they did, and with it
+// the commands that check whether what the gateway remembers of the topic still holds. It is safe for concurrent use.
+type Snapshot struct {
+	Client *backend.Client
+	Ref    iggy.TopicRef
+	Topic  *iggy.Topic
+
+	service *Service
+	// asked is a moment before the topic was read.
+	asked time.Time
+
+	mu     sync.Mutex
+	checks map[uint32]*windowCheck
+	epoch  *wait.Flight[*Epoch]
+}
+
+type snapshotKey struct {
+	client *backend.Client
+	ref    iggy.TopicRef
+}
+
+// topicKey is what the readers of one topic have in common, until its server restarts.
+type topicKey struct {
+	stream    iggy.Identifier
+	topic     iggy.TopicKey
+	serverRun uint64
+}
+
+func (s *Snapshot) topicKey() topicKey {
+	return topicKey{s.Ref.Stream, s.Topic.Key(), s.Client.ServerRun()}
+}
+
+func (s *Service) newSnapshot(c *backend.Client, ref iggy.TopicRef) *Snapshot {
+	return &Snapshot{Client: c, Ref: ref, service: s, asked: time.Now()}
+}
+
+// Topic reads a topic with the true end of every partition.
+func (s *Service) Topic(ctx context.Context, c *backend.Client, ref iggy.TopicRef) (*Snapshot, error) {
+	return s.snapshots.Get(ctx, snapshotKey{c, ref}, s.readTopic)
+}
+
+func (s *Service) readTopic(ctx context.Context, key snapshotKey) (*Snapshot, error) {
+	seen := s.newSnapshot(key.client, key.ref)
+	topic, err := key.client.Topic(ctx, key.ref)
+	if err != nil {
+		return nil, err
+	}
+	seen.Topic, err = key.client.WithTrueEnds(ctx, key.ref, topic)
+	return seen, err
+}
+
+// Counters is Topic without the true ends, for which a cluster has to ask each partition's primary.
+func (s *Service) Counters(ctx context.Context, c *backend.Client, ref iggy.TopicRef) (*Snapshot, error) {
+	if c.Lateness() == 0 {
+		return s.Topic(ctx, c, ref)
+	}
+	seen := s.newSnapshot(c, ref)
+	var err error
+	seen.Topic, err = c.Topic(ctx, ref)
+	return seen, err
+}
+
+// WithTrueEnds completes the result of Counters.
+func (s *Snapshot) WithTrueEnds(ctx context.Context) (*Snapshot, error) {
+	topic, err := s.Client.WithTrueEnds(ctx, s.Ref, s.Topic)
+	if err != nil || topic == s.Topic {
+		return s, err
+	}
+	return s.with(topic), nil
+}
+
+func (s *Snapshot) with(topic *iggy.Topic) *Snapshot {
+	return &Snapshot{Client: s.Client, Ref: s.Ref, Topic: topic, service: s.service, asked: s.asked}
+}
+
+// partition reads a topic with the true end of one partition, even for a user who may only poll it.
+func (s *Service) partition(ctx context.Context, c *backend.Client, ref iggy.TopicRef, id uint32) (*Snapshot, error) {
+	seen, err := s.Counters(ctx, c, ref)
+	if iggy.CodeOf(err) == iggy.Forbidden {
+		seen = s.newSnapshot(c, ref)
+		seen.Topic, err = c.TopicByPolling(ctx, ref, id)
+	}
+	if err != nil {
+		return nil, err
+	}
+	counted, exists := seen.Topic.Partition(id)
+	if !exists {
+		return nil, backend.ErrNoPartition(ref, id)
+	}
+	atPrimary, err := c.WithTrueEnd(ctx, ref, counted)
+	if err != nil || atPrimary == counted {
+		return seen, err
+	}
+	topic := *seen.Topic
+	topic.Partitions = slices.Clone(topic.Partitions)
+	topic.Partitions[id-topic.Partitions[0].ID] = *atPrimary
+	return seen.with(&topic), nil
+}
+
+// partial reports whether the user may not read the topic, so that the Snapshot has only what a poll shows.
+func (s *Snapshot) partial() bool { return s.Topic.CreatedAt == 0 }
+
+// retake reads the same topic again.
+func (s *Snapshot) retake(ctx context.Context) (*Snapshot, error) {
+	if s.partial() {
+		return s.service.partition(ctx, s.Client, s.Ref, s.Topic.Partitions[0].ID)
+	}
+	return s.service.Topic(ctx, s.Client, s.Ref)
+}
+
+// differs reports whether other, which may be nil, shows a change in the topic, or in only one partition of it.
+func (s *Snapshot) differs(other *Snapshot, only *iggy.Partition) bool {
+	switch {
+	case other == s:
+		return false
+	case other == nil || other.Topic.Key() != s.Topic.Key():
+		return true
+	case only == nil:
+		return !slices.Equal(s.Topic.Partitions, other.Topic.Partitions)
+	}
+	p, exists := other.Topic.Partition(only.ID)
+	return !exists || *p != *only
+}

@@ -1,0 +1,250 @@
+package feed
+
+import (
+	"container/list"
+	"math"
+	"slices"
+	"sort"
+	"sync"
+	"sync/atomic"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+
+	"iggy-gateway/internal/iggy"
+	"iggy-gateway/internal/wait"
+)
+
+// windows keeps messages for every partition in use, within one limit. It does no I/O.
+type windows struct {
+	limit int
+	// fills bounds the polls that are under way for windows, whose replies no reader has reserved memory for.
+	fills wait.Lock
+
+	// mu guards the rest, and every window.
+	mu          sync.Mutex
+	byPartition *simplelru.LRU[windowKey, *window]
+	// runs has every run that is held, the one that was read longest ago first.
+	runs        list.List
+	used        int
+	generations uint64
+}
+
+type windowKey struct {
+	topicKey
+	partition uint32
+	createdAt uint64
+}
+
+// A window is what is kept of one partition.
+//
+// A purge takes all of a partition's messages and a crash its newest, so all that a window holds is still in
+// Iggy for as long as the newest message that it has ever held is: its witness. Retention shows in the counters.
+type window struct {
+	// runs are in offset order, and do not overlap.
+	runs    []*run
+	witness iggy.Mark
+	// generation changes whenever the window starts anew. It is 0 until it has a witness.
+	generation uint64
+	// stops has the offsets at which the last few reads ended. A read that begins at one is sequential.
+	stops     [8]uint64
+	stopsSeen int
+}
+
+// A run is the consecutive messages of one poll.
+type run struct {
+	owner    *windows
+	window   *window
+	messages []iggy.Message
+	// encodings is nil unless several readers are expected. It has an entry for each offset from firstEncoded.
+	encodings    []atomic.Pointer[encoding]
+	firstEncoded uint64
+
+	// These are guarded by windows.mu. place is nil while the run is not held.
+	size  int
+	place *list.Element
+}
+
+func (r *run) first() uint64 { return r.messages[0].Offset }
+func (r *run) end() uint64   { return r.first() + uint64(len(r.messages)) }
+
+// between returns those of consecutive messages that lie in [from, until). from must not be before the first.
+func between(messages []iggy.Message, from, until uint64) []iggy.Message {
+	first, count := messages[0].Offset, uint64(len(messages))
+	return messages[min(from-first, count):min(max(from, until)-first, count)]
+}
+
+func newWindows(limit int) *windows {
+	const rememberedPartitions, concurrentFills = 16384, 16
+	byPartition, _ := simplelru.NewLRU[windowKey, *window](rememberedPartitions, nil) // fails only for a size below 1
+	return &windows{limit: limit, fills: make(wait.Lock, concurrentFills), byPartition: byPartition}
+}
+
+func (ws *windows) usage() int {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	return ws.used
+}
+
+// of returns a partition's window. The runs of one that is forgotten age out like any other.
+func (ws *windows) of(key windowKey) *window {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	w, known := ws.byPartition.Get(key)
+	if !known {
+		w = &window{}
+		ws.byPartition.Add(key, w)
+	}
+	return w
+}
+
+// newRun wraps messages that point into footprint bytes.
+func (ws *windows) newRun(w *window, messages []iggy.Message, footprint int, shared bool) *run {
+	const runOverhead, messageOverhead, headerOverhead = 256, 136, 96
+	r := &run{owner: ws, window: w, messages: messages, size: footprint + runOverhead + messageOverhead*len(messages)}
+	for i := range messages {
+		r.size += messages[i].HeadersSize() + headerOverhead*len(messages[i].Headers)
+	}
+	if shared {
+		r.encodings, r.firstEncoded = make([]atomic.Pointer[encoding], len(messages)), r.first()
+	}
+	return r
+}
+
+// search returns the index of the first run that ends after an offset.
+func (w *window) search(offset uint64) int {
+	return sort.Search(len(w.runs), func(i int) bool { return w.runs[i].end() > offset })
+}
+
+// find returns the run that has an offset, if any does, and the window's generation.
+func (ws *windows) find(w *window, offset uint64) (*run, uint64) {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	i := w.search(offset)
+	if i == len(w.runs) || w.runs[i].first() > offset {
+		return nil, w.generation
+	}
+	ws.runs.MoveToBack(w.runs[i].place)
+	return w.runs[i], w.generation
+}
+
+// A hole is the first messages of a read that a window lacks, with the state that the window was in.
+type hole struct {
+	// from is the first offset that is missing, and until the next that is held. A read that lacks nothing has from past its end.
+	from, until uint64
+	sequential  bool
+	witness     iggy.Mark
+	generation  uint64
+}
+
+// holeIn looks at a read of [from, until).
+func (ws *windows) holeIn(w *window, from, until uint64) hole {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	h := hole{from: from, until: math.MaxUint64, witness: w.witness, generation: w.generation}
+	// A cursor reads its last message again.
+	h.sequential = from > 0 && (slices.Contains(w.stops[:], from) || slices.Contains(w.stops[:], from+1))
+	for _, r := range w.runs[w.search(from):] {
+		if r.first() > h.from || h.from >= until {
+			h.until = r.first()
+			break
+		}
+		h.from = r.end()
+	}
+	return h
+}
+
+// noteStop remembers where a read ended.
+func (ws *windows) noteStop(w *window, next uint64) {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	w.stops[w.stopsSeen%len(w.stops)] = next
+	w.stopsSeen++
+}
+
+// add puts a run in its window, and returns the window's generation. It returns 0 and does nothing if that is no longer
+// the one from before the run was polled: the run may then be from before a purge that the new witness knows nothing of.
+// With replace, the run takes the place of all that the window holds.
+func (ws *windows) add(r *run, polledIn uint64, replace bool) uint64 {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	w := r.window
+	if w.generation != polledIn {
+		return 0
+	}
+	newest := r.messages[len(r.messages)-1].Mark()
+	if replace || w.generation == 0 {
+		ws.empty(w)
+		ws.generations++
+		w.generation, w.witness = ws.generations, newest
+	}
+	if newest.Offset > w.witness.Offset {
+		w.witness = newest
+	}
+
+	from, i := r.first(), w.search(r.first())
+	for ; i < len(w.runs) && w.runs[i].first() <= from; i++ {
+		from = w.runs[i].end()
+	}
+	until := r.end()
+	if i < len(w.runs) {
+		until = min(until, w.runs[i].first())
+	}
+	if from < until {
+		r.messages = between(r.messages, from, until)
+		w.runs = slices.Insert(w.runs, i, r)
+		r.place = ws.runs.PushBack(r)
+		ws.used += r.size
+		ws.shrink()
+	}
+	return w.generation
+}
+
+// discard empties a window whose witness is gone, unless it has started anew since.
+func (ws *windows) discard(w *window, generation uint64) {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	if w.generation == generation {
+		ws.empty(w)
+		// The next run starts a generation. One that is being polled now is refused, or else is its own witness.
+		w.generation, w.witness = 0, iggy.Mark{}
+	}
+}
+
+// grow counts more bytes for a run, and reports whether it is held.
+func (ws *windows) grow(r *run, bytes int) bool {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	if r.place == nil {
+		return false
+	}
+	r.size += bytes
+	ws.used += bytes
+	ws.shrink()
+	return true
+}
+
+func (ws *windows) shrink() {
+	for ws.used > ws.limit {
+		r := ws.runs.Front().Value.(*run)
+		ws.release(r)
+		w := r.window
+		if i := w.search(r.first()); i == 0 { // as it mostly is, and then nothing has to move
+			w.runs[0], w.runs = nil, w.runs[1:]
+		} else {
+			w.runs = slices.Delete(w.runs, i, i+1)
+		}
+	}
+}
+
+func (ws *windows) empty(w *window) {
+	for _, r := range w.runs {
+		ws.release(r)
+	}
+	w.runs = nil
+}
+
+func (ws *windows) release(r *run) {
+	ws.runs.Remove(r.place)
+	ws.used -= r.size
+	r.place = nil
+}

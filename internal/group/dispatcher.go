@@ -1,0 +1,85 @@
+package group
+
+import (
+	"sync"
+	"time"
+
+	"iggy-gateway/internal/wait"
+)
+
+// A dispatcher is what the gateway keeps of a group between requests: its members, and who has which partition.
+type dispatcher struct {
+	key Key
+	// seating is held while a seat is taken or cleared.
+	seating wait.Lock
+
+	mu         sync.Mutex
+	members    []*member
+	leaving    []*member
+	partitions map[uint32]*partition
+	turn       uint32 // the partition to try first
+	// freed is closed when a partition may have come free.
+	freed chan struct{}
+	swept map[uint32]time.Time // by user id
+	used  time.Time
+}
+
+type partition struct {
+	ledger // guarded by dispatcher.mu
+	// busy is held across the commands of one delivery, ack or seek.
+	busy wait.Lock
+}
+
+// dispatcher returns the group's, and makes one if there is none.
+func (g *Group) dispatcher() *dispatcher {
+	s := g.service
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	dispatch := s.groups[g.Key]
+	if dispatch == nil {
+		dispatch = &dispatcher{key: g.Key, seating: wait.NewLock(), partitions: map[uint32]*partition{}, swept: map[uint32]time.Time{}}
+		s.groups[g.Key] = dispatch
+	}
+	dispatch.mu.Lock()
+	dispatch.used = time.Now()
+	dispatch.mu.Unlock()
+	return dispatch
+}
+
+func (s *Service) allGroups() []*dispatcher {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	groups := make([]*dispatcher, 0, len(s.groups))
+	for _, g := range s.groups {
+		groups = append(groups, g)
+	}
+	return groups
+}
+
+// partition returns the book of a partition. The caller holds g.mu.
+func (g *dispatcher) partition(id uint32) *partition {
+	p := g.partitions[id]
+	if p == nil {
+		p = &partition{busy: wait.NewLock()}
+		g.partitions[id] = p
+	}
+	return p
+}
+
+// announce wakes the first receiver in each member's line, which waits for a partition to come free. The caller holds g.mu.
+func (g *dispatcher) announce() {
+	if g.freed != nil {
+		close(g.freed)
+		g.freed = nil
+	}
+}
+
+// nextFreed returns a channel that the next announce closes.
+func (g *dispatcher) nextFreed() <-chan struct{} {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.freed == nil {
+		g.freed = make(chan struct{})
+	}
+	return g.freed
+}

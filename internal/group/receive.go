@@ -1,0 +1,193 @@
+package group
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"iggy-gateway/internal/feed"
+	"iggy-gateway/internal/iggy"
+)
+
+// Reason says why a receive has no messages.
+type Reason string
+
+// The reasons.
+const (
+	CaughtUp     Reason = "caught_up"
+	AllLeased    Reason = "all_leased"
+	NoPartitions Reason = "no_partitions"
+)
+
+// Receive asks for a group's next batch.
+type Receive struct {
+	Member string // empty for the caller's automatic member
+	Lease  time.Duration
+	feed.Read
+}
+
+// Delivery is a leased batch, or the Reason that there is none.
+type Delivery struct {
+	feed.Polled
+	Receipt Receipt
+	Attempt int
+	Expires time.Time
+	Reason  Reason
+	// Foreign, with a Reason, is true if members that this gateway does not run may own the other partitions.
+	Foreign bool
+}
+
+// Receive leases one partition's next batch to the caller.
+//
+// Each receive looks at its member's partitions once. If it finds nothing and may wait, it stands in the member's line.
+// Only the first in line watches the topic, so a message costs the same however many workers wait.
+func (g *Group) Receive(ctx context.Context, want Receive) (Delivery, error) {
+	s := g.service
+	if s.feeds.Draining().Err() != nil {
+		return Delivery{}, errDraining()
+	}
+	r := receiver{Group: g, want: want, deadline: time.Now().Add(want.Wait)}
+	defer r.leaveLine()
+	for {
+		d, again, err := r.receiveOrWait(ctx)
+		code := iggy.CodeOf(err)
+		mayBeReplaced := code == iggy.GroupNotFound || code == iggy.LeaseLost // by RemoveMembers
+		if !again && !mayBeReplaced {
+			return d, err
+		}
+		next, findErr := r.findAgain(ctx)
+		if findErr != nil {
+			return Delivery{}, findErr
+		}
+		if mayBeReplaced && next.Key == r.Key {
+			return d, err
+		}
+		r.Group = next
+	}
+}
+
+// A receiver is one call of Receive.
+type receiver struct {
+	*Group
+	want     Receive
+	deadline time.Time
+	// firstFor is the member in whose line the receiver is first, if any.
+	firstFor *member
+	// fresh is a Snapshot that the last wait ended with, if any.
+	fresh *feed.Snapshot
+	// recheckAt is when to look again at the partitions that seem finished.
+	recheckAt time.Time
+}
+
+func (r *receiver) findAgain(ctx context.Context) (*Group, error) {
+	fresh := r.fresh
+	r.fresh = nil
+	if fresh == nil {
+		return r.service.Find(ctx, r.seen.Client, r.ref)
+	}
+	return r.service.findIn(ctx, fresh, r.ref)
+}
+
+// receiveOrWait looks at the member's partitions once. If they have nothing it waits, and reports whether to look again.
+func (r *receiver) receiveOrWait(ctx context.Context) (d Delivery, again bool, err error) {
+	if err := r.learnEnds(ctx); err != nil {
+		return Delivery{}, false, err
+	}
+	dispatch := r.dispatcher()
+	m, err := r.member(ctx, dispatch, r.want.Member)
+	if err != nil {
+		return Delivery{}, false, err
+	}
+	defer dispatch.done(m)
+	thorough := !time.Now().Before(r.recheckAt)
+	if thorough {
+		r.recheckAt = time.Now().Add(feed.OffsetRecheck)
+	}
+	look := round{Group: r.Group, dispatch: dispatch, member: m, want: r.want, thorough: thorough, recheck: time.Until(r.recheckAt)}
+	d, err = look.run(ctx)
+	if err != nil || d.Count > 0 {
+		return d, false, err
+	}
+
+	switch {
+	case r.sweep(ctx, dispatch):
+		again = true
+	case !time.Now().Before(r.deadline):
+	case r.tryToBeFirst(m):
+		until := feed.Until{Deadline: r.deadline, Recheck: max(look.recheck, time.Millisecond), Signal: look.freed}
+		r.fresh, again = r.seen.Await(ctx, r.want.Into, until)
+	default:
+		again = r.standInLine(ctx, m)
+	}
+	return dispatch.noDelivery(m), again, nil
+}
+
+func (r *receiver) tryToBeFirst(m *member) bool {
+	if r.firstFor != m {
+		r.leaveLine()
+		if m.line.Try() {
+			r.firstFor = m
+		}
+	}
+	return r.firstFor == m
+}
+
+// standInLine waits until the receiver is first, and reports whether to look again.
+func (r *receiver) standInLine(ctx context.Context, m *member) bool {
+	r.want.Into.Idle()
+	r.service.inLine.Add(1)
+	defer r.service.inLine.Add(-1)
+	timer := time.NewTimer(time.Until(r.deadline))
+	defer timer.Stop()
+	select {
+	case m.line <- struct{}{}:
+		r.firstFor = m
+		// The receiver before it has done the rechecks so far.
+		r.recheckAt = time.Now().Add(feed.OffsetRecheck)
+		return true
+	case <-r.seen.Client.Revoked().Done():
+		return true // and the next look says why
+	case <-timer.C:
+	case <-ctx.Done():
+	case <-r.service.feeds.Draining().Done():
+	}
+	return false
+}
+
+func (r *receiver) leaveLine() {
+	if r.firstFor != nil {
+		r.firstFor.line.Release()
+		r.firstFor = nil
+	}
+}
+
+// noDelivery says why a member has no messages.
+func (g *dispatcher) noDelivery(m *member) Delivery {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	now := time.Now()
+	leased := func(id uint32) bool { return g.partition(id).freeAt().After(now) }
+	switch {
+	case len(m.assigned) == 0:
+		return Delivery{Reason: NoPartitions, Foreign: m.foreign}
+	case slices.ContainsFunc(m.assigned, leased):
+		return Delivery{Reason: AllLeased, Foreign: m.foreign}
+	default:
+		return Delivery{Reason: CaughtUp, Foreign: m.foreign}
+	}
+}
+
+// Abandon frees the lease of a delivery that did not reach its caller.
+func (s *Service) Abandon(r *Receipt) {
+	s.mu.Lock()
+	dispatch := s.groups[r.Group]
+	s.mu.Unlock()
+	if dispatch == nil {
+		return
+	}
+	dispatch.mu.Lock()
+	defer dispatch.mu.Unlock()
+	dispatch.partition(r.Partition).retract(r)
+	dispatch.announce()
+	s.cfg.OnLease(Abandoned)
+}

@@ -1,0 +1,208 @@
+package group
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"iggy-gateway/internal/backend"
+	"iggy-gateway/internal/feed"
+	"iggy-gateway/internal/iggy"
+)
+
+// A round is one look at a member's partitions.
+type round struct {
+	*Group
+	dispatch *dispatcher
+	member   *member
+	want     Receive
+	// thorough also looks into the partitions that seem finished.
+	thorough bool
+
+	term  backend.Term
+	epoch *feed.Epoch
+
+	// If the round finds nothing, these say when to look again.
+	freed   <-chan struct{}
+	recheck time.Duration
+}
+
+func (r *round) run(ctx context.Context) (Delivery, error) {
+	r.freed = r.dispatch.nextFreed()
+	assigned, err := r.member.Assigned(ctx, r.ref.TopicRef)
+	if err != nil {
+		return Delivery{}, err
+	}
+	r.term = assigned.Term
+	if len(assigned.Partitions) == 0 {
+		r.recheck = min(r.recheck, feed.OffsetRecheck/4)
+	}
+
+	unfinished, seemFinished := r.order(assigned.Partitions)
+	d, err := r.tryEach(ctx, unfinished)
+	if err == nil && d.Count == 0 && r.thorough {
+		d, err = r.tryFinished(ctx, seemFinished)
+	}
+	if err == nil && d.Count == 0 {
+		r.noteAssignment(assigned.Partitions)
+	}
+	return d, err
+}
+
+// noteAssignment keeps what the receives in the member's line need to say why they got nothing.
+func (r *round) noteAssignment(assigned []uint32) {
+	r.dispatch.mu.Lock()
+	defer r.dispatch.mu.Unlock()
+	here := len(r.dispatch.members)
+	// The group was read before the member joined, if it has just done so.
+	othersMayExist := here == 1 || int(r.info.MembersCount) > here
+	r.member.assigned, r.member.foreign = assigned, othersMayExist && len(assigned) < len(r.seen.Topic.Partitions)
+}
+
+// order lists the partitions that have messages, starting with the one whose turn it is.
+func (r *round) order(assigned []uint32) (unfinished, seemFinished []*iggy.Partition) {
+	r.dispatch.mu.Lock()
+	defer r.dispatch.mu.Unlock()
+	first, _ := slices.BinarySearch(assigned, r.dispatch.turn)
+	for i := range assigned {
+		p, exists := r.seen.Topic.Partition(assigned[(first+i)%len(assigned)])
+		switch {
+		case !exists || p.Messages == 0:
+		case r.dispatch.partition(p.ID).progress.Next == p.End():
+			seemFinished = append(seemFinished, p)
+		default:
+			unfinished = append(unfinished, p)
+		}
+	}
+	return unfinished, seemFinished
+}
+
+// tryFinished asks for the offsets of those partitions that one check of the topic cannot vouch for.
+func (r *round) tryFinished(ctx context.Context, partitions []*iggy.Partition) (Delivery, error) {
+	if len(partitions) > 1 && r.term != (backend.Term{}) {
+		var err error
+		if r.epoch, err = r.seen.Epoch(ctx); err != nil {
+			return Delivery{}, err
+		}
+	}
+	r.dispatch.mu.Lock()
+	doubtful := slices.DeleteFunc(partitions, func(p *iggy.Partition) bool { return r.dispatch.partition(p.ID).stillFinished(r.term, r.epoch) })
+	r.dispatch.mu.Unlock()
+	return r.tryEach(ctx, doubtful)
+}
+
+// tryEach delivers from the first partition that has a batch. One that another request is looking
+// at comes last, and is then waited for: that request may have seen less of it than this one.
+func (r *round) tryEach(ctx context.Context, queue []*iggy.Partition) (Delivery, error) {
+	for i, firstPass := 0, len(queue); i < len(queue); i++ {
+		book := r.unleased(queue[i])
+		if book == nil {
+			continue
+		}
+		if i >= firstPass {
+			if err := book.busy.Acquire(ctx); err != nil {
+				return Delivery{}, err
+			}
+		} else if !book.busy.Try() {
+			queue = append(queue, queue[i])
+			continue
+		}
+		d, err := r.tryAndUnlock(ctx, queue[i], book)
+		switch {
+		case iggy.CodeOf(err) == iggy.LeaseLost:
+			r.recheck = min(r.recheck, feed.RetryPause)
+		case err != nil || d.Count > 0:
+			return d, err
+		}
+	}
+	return Delivery{}, nil
+}
+
+// unleased returns a partition's book if it can be delivered from now.
+func (r *round) unleased(p *iggy.Partition) *partition {
+	r.dispatch.mu.Lock()
+	defer r.dispatch.mu.Unlock()
+	book := r.dispatch.partition(p.ID)
+	if left := time.Until(book.freeAt()); left > 0 {
+		r.recheck = min(r.recheck, left)
+		book.awaitedEnd = max(book.awaitedEnd, p.End())
+		return nil
+	}
+	return book
+}
+
+// tryAndUnlock delivers from a partition whose lock the caller holds.
+func (r *round) tryAndUnlock(ctx context.Context, p *iggy.Partition, book *partition) (Delivery, error) {
+	defer book.busy.Release()
+	if r.unleased(p) == nil {
+		return Delivery{}, nil
+	}
+	r.dispatch.mu.Lock()
+	ranOut, progress, sameTerm := book.ranOut(), book.progress, book.term.Same(r.term)
+	r.dispatch.mu.Unlock()
+	read := r.want.Read
+	if ranOut { // so that a message that kills its worker comes alone
+		read.Count = 1
+	}
+
+	var polled feed.Polled
+	var err error
+	if sameTerm && p.HasFrom(progress.Next) {
+		polled, err = r.seen.ReadFrom(ctx, r.pollIfAt(progress), p, progress.Next, read)
+	}
+	if err == nil && polled.Count == 0 {
+		progress, polled, err = r.askAndRead(ctx, p, book, read)
+	}
+	if polled.Count == 0 {
+		return Delivery{}, err
+	}
+	return r.lease(book, progress, polled, ranOut), nil
+}
+
+// pollIfAt returns polls that begin only if the group's stored offset is still progress.
+func (r *round) pollIfAt(progress iggy.Progress) feed.PollFunc {
+	return func(ctx context.Context, f backend.Fetch) (*backend.Batch, error) {
+		if f.From == progress.Next {
+			return r.member.PollIfNext(ctx, f)
+		}
+		return r.member.Poll(ctx, f)
+	}
+}
+
+// askAndRead asks for the stored offset, and reads on from it.
+func (r *round) askAndRead(ctx context.Context, p *iggy.Partition, book *partition, read feed.Read) (iggy.Progress, feed.Polled, error) {
+	progress, err := r.member.Progress(ctx, r.ref.TopicRef, p)
+	if err != nil {
+		return progress, feed.Polled{}, err
+	}
+	r.dispatch.mu.Lock()
+	book.learn(progress, r.term, r.epoch, p)
+	r.dispatch.mu.Unlock()
+	if !p.HasFrom(progress.Next) {
+		return progress, feed.Polled{}, nil
+	}
+	// The member polls for itself, and not from the window: its poll is what keeps a rebalance from taking the partition.
+	polled, err := r.seen.ReadFrom(ctx, r.member.Poll, p, progress.Next, read)
+	if polled.Count == 0 {
+		r.recheck = min(r.recheck, feed.RetryPause)
+	}
+	return progress, polled, err
+}
+
+func (r *round) lease(book *partition, progress iggy.Progress, polled feed.Polled, ranOut bool) Delivery {
+	s := r.service
+	r.dispatch.mu.Lock()
+	defer r.dispatch.mu.Unlock()
+	d := Delivery{Polled: polled, Expires: time.Now().Add(r.want.Lease)}
+	d.Receipt = Receipt{
+		Process: s.process, Issued: s.tick(), Group: r.Key, User: r.member.user.ID, Member: r.member.id,
+		Partition: polled.Partition, Base: progress, Last: polled.Last,
+	}
+	d.Attempt = book.grant(r.member, d.Receipt.Issued, d.Expires, polled.First, polled.Last)
+	r.dispatch.turn = polled.Partition + 1
+	if ranOut {
+		s.cfg.OnLease(Expired)
+	}
+	s.cfg.OnLease(Granted)
+	return d
+}

@@ -1,0 +1,69 @@
+package service
+
+import (
+	"context"
+	"time"
+
+	"iggy-gateway/internal/auth"
+	"iggy-gateway/internal/iggy"
+)
+
+// Admin has the operations that move no message. Iggy alone decides who may use them. backend.Client describes each.
+type Admin interface {
+	Streams(ctx context.Context) ([]iggy.Stream, error)
+	Stream(ctx context.Context, id iggy.Identifier) (*iggy.Stream, error)
+	CreateStream(ctx context.Context, name string, id uint32) (*iggy.Stream, error)
+	RenameStream(ctx context.Context, id iggy.Identifier, name string) error
+	DeleteStream(ctx context.Context, id iggy.Identifier) error
+	PurgeStream(ctx context.Context, id iggy.Identifier) error
+
+	Topics(ctx context.Context, stream iggy.Identifier) ([]iggy.Topic, error)
+	Topic(ctx context.Context, ref iggy.TopicRef) (*iggy.Topic, error)
+	CreateTopic(ctx context.Context, stream iggy.Identifier, id, partitions uint32, s iggy.TopicSettings) (*iggy.Topic, error)
+	UpdateTopic(ctx context.Context, ref iggy.TopicRef, partitions *uint32, s iggy.TopicSettings) (*iggy.Topic, error)
+	DeleteTopic(ctx context.Context, ref iggy.TopicRef) error
+	PurgeTopic(ctx context.Context, ref iggy.TopicRef) error
+	Resize(ctx context.Context, ref iggy.TopicRef, count uint32, deleteData bool) (*iggy.Topic, error)
+	Trim(ctx context.Context, ref iggy.TopicRef, partition, keep uint32) error
+
+	Groups(ctx context.Context, ref iggy.TopicRef) ([]iggy.Group, error)
+	Group(ctx context.Context, ref iggy.GroupRef) (*iggy.Group, error)
+	CreateGroup(ctx context.Context, ref iggy.TopicRef, name string, id uint32) (*iggy.Group, error)
+
+	Users(ctx context.Context) ([]iggy.User, error)
+	GetUser(ctx context.Context, id iggy.Identifier) (*iggy.User, error)
+	CreateUser(ctx context.Context, u iggy.User, password string) (*iggy.User, error)
+	UpdateUser(ctx context.Context, id iggy.Identifier, name string, status iggy.UserStatus) error
+	DeleteUser(ctx context.Context, id iggy.Identifier) error
+	ChangePassword(ctx context.Context, id iggy.Identifier, current, next string) error
+	SetPermissions(ctx context.Context, id iggy.Identifier, p *iggy.Permissions) error
+
+	Tokens(ctx context.Context) ([]iggy.AccessToken, error)
+	CreateToken(ctx context.Context, name string, lifetime uint64) (string, error)
+	DeleteToken(ctx context.Context, name string) error
+
+	Stats(ctx context.Context) (*iggy.Stats, error)
+	Clients(ctx context.Context) ([]iggy.Client, error)
+	GetClient(ctx context.Context, id uint32) (*iggy.Client, error)
+	Cluster(ctx context.Context) (*iggy.Cluster, error)
+}
+
+// Admin fails for a principal that has a scope.
+func (s *Session) Admin() (Admin, error) {
+	if err := s.allow(auth.Administer, iggy.GroupRef{}); err != nil {
+		return nil, err
+	}
+	return s.client, nil
+}
+
+// MintToken returns a scoped token that acts with the Session's login, and when it expires.
+func (s *Session) MintToken(ctx context.Context, scope auth.Scope, life time.Duration) (string, time.Time, error) {
+	narrowed, err := s.caller.Narrow(scope, life, time.Now())
+	if err != nil {
+		return "", time.Time{}, err
+	}
+	if err := s.client.ConfirmUser(ctx); err != nil {
+		return "", time.Time{}, err
+	}
+	return s.service.Tokens.Seal(narrowed), narrowed.Expires, nil
+}

@@ -1,0 +1,90 @@
+package service
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+
+	"iggy-gateway/internal/auth"
+	"iggy-gateway/internal/iggy"
+	"iggy-gateway/internal/produce"
+)
+
+// Send is produce.Producer.Send.
+func (s *Session) Send(ctx context.Context, ref iggy.TopicRef, batch produce.Batch) ([]produce.Result, error) {
+	if err := s.allow(auth.Send, onTopic(ref)); err != nil {
+		return nil, err
+	}
+	s.addTrace(batch.Messages)
+	return s.service.cfg.Producer.Send(ctx, s.client, ref, batch)
+}
+
+// addTrace lets the trace that a request came with travel on in its messages.
+func (s *Session) addTrace(messages []iggy.Message) {
+	if s.service.cfg.TraceHeader == "" || s.caller.Trace == "" {
+		return
+	}
+	field := iggy.StringField(s.service.cfg.TraceHeader, s.caller.Trace)
+	for i := range messages {
+		m := &messages[i]
+		if _, own := iggy.FindField(m.Headers, field.Key); !own && len(m.RawHeaders) == 0 {
+			m.Headers = append(m.Headers, field)
+		}
+	}
+}
+
+// A KeyedSend is a send that is stored once, however often it is repeated.
+type KeyedSend struct {
+	Topic iggy.TopicRef
+	Batch produce.Batch
+	Key   string
+	// Digest tells a repeat from another send under the same key.
+	Digest [sha256.Size]byte
+	// Describe makes the reply that the send and its repeats get.
+	Describe func([]produce.Result, error) produce.Reply
+}
+
+// SendOnce stores a send unless its key has been used, and reports whether the reply is that of the earlier use.
+func (s *Session) SendOnce(ctx context.Context, send KeyedSend) (reply produce.Reply, repeated bool, err error) {
+	if err := s.allow(auth.Send, onTopic(send.Topic)); err != nil {
+		return reply, false, err
+	}
+	if s.mayBeElsewhere() {
+		if err := s.atOwner(fmt.Sprint("key ", s.UserID(), " ", send.Key), false); err != nil {
+			return reply, false, err
+		}
+	}
+	layout, err := s.client.RecentLayout(ctx, send.Topic)
+	if err != nil {
+		return reply, false, err
+	}
+	key := produce.IdempotencyKey{User: s.client.User(), Topic: layout.Topic, Key: send.Key}
+	if layout.Topic == (iggy.TopicKey{}) {
+		key.Spelling = send.Topic
+	}
+	earlier, err := s.service.cfg.Replies.Once(ctx, key, send.Digest, func() *produce.Reply {
+		// A caller who disconnects will repeat the request, and should then find all of it stored.
+		results, err := s.Send(context.WithoutCancel(ctx), send.Topic, send.Batch)
+		reply = send.Describe(results, err)
+		if mayBeStored := err == nil || results != nil && iggy.InDoubt(err); !mayBeStored {
+			return nil
+		}
+		return &reply
+	})
+	if earlier != nil {
+		return *earlier, true, nil
+	}
+	return reply, false, err
+}
+
+// BeginUpload returns the plan for a file whose lines go to target, or if that is zero to any one partition.
+// The Session then stays open.
+func (s *Session) BeginUpload(ctx context.Context, ref iggy.TopicRef, target iggy.Partitioning) (*produce.Upload, error) {
+	if err := s.allow(auth.Send, onTopic(ref)); err != nil {
+		return nil, err
+	}
+	if err := s.StayOpen(); err != nil {
+		return nil, err
+	}
+	return s.service.cfg.Producer.PlanUpload(ctx, s.client, ref, target)
+}

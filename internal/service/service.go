@@ -1,0 +1,81 @@
+// Package service is the one door to the gateway's work. Whatever acts for a principal opens a Session, and so gets
+// every check: scope, expiry, quotas, idempotency, and which replica owns what. It knows no HTTP.
+package service
+
+import (
+	"context"
+	"time"
+
+	"iggy-gateway/internal/auth"
+	"iggy-gateway/internal/backend"
+	"iggy-gateway/internal/buffer"
+	"iggy-gateway/internal/feed"
+	"iggy-gateway/internal/group"
+	"iggy-gateway/internal/produce"
+)
+
+// Config holds the parts and the limits of a Service.
+type Config struct {
+	Backend  *backend.Backend
+	Producer *produce.Producer
+	Replies  *produce.Replies
+	Feeds    *feed.Service
+	Groups   *group.Service
+	Tokens   auth.Tokens
+	// Owns reports whether this replica serves a key. It is nil for a gateway without peers.
+	Owns func(key string) bool
+
+	// MaxMemory bounds the bodies and replies that are held at once.
+	MaxMemory  int
+	MaxStreams int
+	// RateLimit is in requests a second for each Iggy user; 0 is unlimited.
+	RateLimit float64
+	// TraceHeader, if set, is the message header in which a Caller's Trace travels on.
+	TraceHeader string
+}
+
+// Service opens Sessions. It is safe for concurrent use.
+type Service struct {
+	Tokens auth.Tokens
+
+	cfg     Config
+	rate    *rateLimit
+	streams *streamLimit
+	// A reader reserves from both budgets. So readers can never take more than half, and starve senders.
+	memory, readerMemory *buffer.Budget
+}
+
+// New returns a Service that owns the parts in cfg.
+func New(cfg Config) *Service {
+	const longestMemoryWait = 2 * time.Second
+	return &Service{
+		Tokens: cfg.Tokens, cfg: cfg, rate: newRateLimit(cfg.RateLimit), streams: newStreamLimit(cfg.MaxStreams),
+		memory: buffer.NewBudget(cfg.MaxMemory, longestMemoryWait), readerMemory: buffer.NewBudget(cfg.MaxMemory/2, longestMemoryWait),
+	}
+}
+
+// Check pings Iggy, without a login, and returns its dialect.
+func (s *Service) Check(ctx context.Context) (string, error) { return s.cfg.Backend.Check(ctx) }
+
+// Ready is Check, and also fails while Iggy takes no logins.
+func (s *Service) Ready(ctx context.Context) error { return s.cfg.Backend.Ready(ctx) }
+
+// OpenStreams returns how many Sessions stay open.
+func (s *Service) OpenStreams() int { return s.streams.Count() }
+
+// ReservedMemory returns the bytes that Sessions hold.
+func (s *Service) ReservedMemory() int { return s.memory.Used() }
+
+// Drain ends every wait, stops giving out leases, and returns once those that are out have ended, or ctx has.
+func (s *Service) Drain(ctx context.Context) {
+	s.cfg.Feeds.Drain()
+	s.cfg.Groups.AwaitLeases(ctx)
+}
+
+// Close leaves every group and logs out. No Session may be open.
+func (s *Service) Close() {
+	s.cfg.Feeds.Drain()
+	s.cfg.Groups.Close()
+	s.cfg.Feeds.Close()
+	s.cfg.Backend.Close()
+}

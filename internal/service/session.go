@@ -1,0 +1,155 @@
+package service
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"iggy-gateway/internal/auth"
+	"iggy-gateway/internal/backend"
+	"iggy-gateway/internal/buffer"
+	"iggy-gateway/internal/iggy"
+)
+
+// A Caller is a principal, and how its request came.
+type Caller struct {
+	auth.Principal
+	// Address is the one by which failed logins are throttled.
+	Address string
+	// Trace is the W3C traceparent that the request came with, if any.
+	Trace string
+	// Forwarded marks a request that a peer has counted already, and chosen this replica for.
+	Forwarded bool
+	// Forwarder, if set, can pass the request on to the replica that owns what it is about.
+	Forwarder Forwarder
+}
+
+// A Forwarder has the replica that a key picks answer a request. It reports false if that turns out to be this one.
+type Forwarder interface {
+	Forward(key string, repeatable bool) (served bool, err error)
+}
+
+// ErrForwarded is the result of an operation that another replica has answered.
+var ErrForwarded = errors.New("another replica has answered")
+
+// A Session is one request of a principal. It is for one goroutine, and has to be closed.
+type Session struct {
+	service *Service
+	caller  Caller
+	client  *backend.Client
+
+	// What the Session holds until it is closed.
+	memory, readerMemory buffer.Reservation
+	staysOpen            bool
+}
+
+// Open has Iggy check a caller's login, and counts the request.
+func (s *Service) Open(ctx context.Context, caller Caller) (*Session, error) {
+	client, err := s.cfg.Backend.Authenticate(ctx, caller.Login, caller.Address)
+	if err != nil {
+		return nil, err
+	}
+	session := &Session{service: s, caller: caller, client: client}
+	if caller.Forwarded {
+		return session, nil
+	}
+	if err := s.rate.Take(session.UserID()); err != nil {
+		session.Close()
+		return nil, err
+	}
+	return session, nil
+}
+
+// Close gives back all that the Session holds.
+func (s *Session) Close() {
+	s.FreeMemory()
+	if s.staysOpen {
+		s.service.streams.Close(s.UserID())
+	}
+	s.client.Release()
+}
+
+// UserID returns the id of the Iggy user that acts for the principal. Its quotas are kept under it.
+func (s *Session) UserID() uint32 { return s.client.UserID() }
+
+// allow is the first step of every operation.
+func (s *Session) allow(action auth.Action, ref iggy.GroupRef) error {
+	if err := s.caller.Allows(action, ref); err != nil || s.caller.Expires.IsZero() {
+		return err
+	}
+	return s.caller.CheckExpiry(time.Now())
+}
+
+func onTopic(ref iggy.TopicRef) iggy.GroupRef { return iggy.GroupRef{TopicRef: ref} }
+
+// StayOpen counts the Session among those that may last: streams, waits, uploads and exports.
+func (s *Session) StayOpen() error {
+	if s.staysOpen {
+		return nil
+	}
+	err := s.service.streams.Open(s.UserID())
+	s.staysOpen = err == nil
+	return err
+}
+
+// StillAllowed says why a Session that has been open for a while must end, if it must.
+func (s *Session) StillAllowed() error {
+	switch {
+	case s.service.cfg.Feeds.Draining().Err() != nil:
+		return iggy.Errorf(iggy.ShuttingDown, "The gateway is shutting down. Connect again to go on from here.")
+	case s.client.Revoked().Err() != nil:
+		return context.Cause(s.client.Revoked())
+	}
+	return s.caller.CheckExpiry(time.Now())
+}
+
+// prepareRead checks a read, and counts it if it may wait.
+func (s *Session) prepareRead(action auth.Action, ref iggy.GroupRef, wait time.Duration) error {
+	if err := s.allow(action, ref); err != nil || wait == 0 {
+		return err
+	}
+	return s.StayOpen()
+}
+
+// atOwner returns nil if this replica is to do the work that has a key, and ErrForwarded if another has done it.
+func (s *Session) atOwner(key string, repeatable bool) error {
+	if s.caller.Forwarder == nil {
+		if s.service.cfg.Owns(key) {
+			return nil
+		}
+		return iggy.Errorf(iggy.WrongReplica, "Another replica serves this. Nothing was written.")
+	}
+	served, err := s.caller.Forwarder.Forward(key, repeatable)
+	if served && err == nil {
+		return ErrForwarded
+	}
+	return err
+}
+
+// mayBeElsewhere reports whether atOwner has to be asked.
+func (s *Session) mayBeElsewhere() bool { return s.service.cfg.Owns != nil && !s.caller.Forwarded }
+
+// ReserveBody makes the Session's share of the memory at least size. What it has stays its own during the wait.
+func (s *Session) ReserveBody(ctx context.Context, size int) error {
+	return s.service.memory.Grow(ctx, &s.memory, s.UserID(), size)
+}
+
+// ReserveReply is ReserveBody for what is read from Iggy.
+func (s *Session) ReserveReply(ctx context.Context, size int) error {
+	if err := s.service.readerMemory.Grow(ctx, &s.readerMemory, s.UserID(), size); err != nil {
+		return err
+	}
+	return s.ReserveBody(ctx, size)
+}
+
+// Reserved returns the size of the Session's share.
+func (s *Session) Reserved() int { return s.memory.Size() }
+
+// ShrinkMemory gives back what the Session holds above size.
+func (s *Session) ShrinkMemory(size int) {
+	s.memory.Shrink(size)
+	s.readerMemory.Shrink(size)
+}
+
+// FreeMemory gives back all that the Session holds.
+func (s *Session) FreeMemory() { s.ShrinkMemory(0) }
