@@ -1,4 +1,4 @@
-// Command bench compares the gateway with Iggy's own HTTP API and with the bare binary protocol.
+// Command bench compares the gateway with Iggy's own HTTP API and the bare binary protocol, with Centrifugo, and with ElasticMQ.
 // It needs Linux, wrk, and a running 0.9 server. docs/performance.md has the method.
 package main
 
@@ -23,12 +23,17 @@ type options struct {
 	Duration time.Duration `default:"3s"             help:"Length of one measurement."`
 	Only     string        `help:"A regular expression that picks workloads by name."`
 	Gateway  string        `help:"A gateway binary to use instead of building one."`
+
+	Centrifugo string `help:"A Centrifugo 6 binary, to compare event streams with."`
+	ElasticMQ  string `name:"elasticmq" help:"The Java class path of ElasticMQ's server, to compare groups with."`
 }
 
 type workload struct {
 	name        string
 	durable     bool
 	count, size int
+	// documents makes each payload a JSON object, in a body with a space after every comma and colon.
+	documents bool
 	// among is how many messages a read picks its offset among. It is 0 for a send.
 	among int
 	// Iggy's HTTP API refuses writes beyond 32 at once, so it can have fewer callers.
@@ -41,6 +46,7 @@ var workloads = []workload{
 	{name: "Send 1 × 200 B", count: 1, size: 200, callers: 256, iggyCallers: 32},
 	{name: "Send 1 × 200 B, durable", count: 1, size: 200, callers: 32, durable: true},
 	{name: "Send 100 × 1 kB", count: 100, size: 1000, callers: 8},
+	{name: "Send 100 × 1 kB, as Python's JSON", count: 100, size: 1000, callers: 8, documents: true},
 	// The server keeps a partition's newest megabyte in memory, and reads the rest from its files.
 	{name: "Read 100 × 1 kB, recent", count: 100, size: 1000, callers: 8, among: 900},
 	{name: "Read 1 × 1 kB, recent", count: 1, size: 1000, callers: 32, among: 900},
@@ -86,29 +92,48 @@ func run(opts *options) error {
 			}
 		}
 	}
+	if opts.Centrifugo != "" {
+		if err := compareFeeds(rig, only); err != nil {
+			return fmt.Errorf("event streams: %w", err)
+		}
+	}
+	if opts.ElasticMQ != "" && only.MatchString(queueWork) {
+		if err := compareQueues(rig); err != nil {
+			return fmt.Errorf("groups: %w", err)
+		}
+	}
 	return nil
 }
 
-// compare takes turns among the three sides, so that a change in the machine's mood hits them alike.
-func compare(rig *rig, w workload) error {
-	sides := []side{rig.throughGateway, rig.throughIggyHTTP, rig.throughBinary}
-	results := make([][]measurement, len(sides))
-	resetPeak(rig.gateway.Process.Pid)
-	for round := range rig.Rounds {
+// inTurns runs every side once in each round, so that a change in the machine's load hits them alike.
+func inTurns[M any](rounds int, sides ...func() (M, error)) ([][]M, error) {
+	results := make([][]M, len(sides))
+	for round := range rounds {
 		for turn := range sides {
 			i := (round + turn) % len(sides)
-			m, err := rig.measure(sides[i], w)
+			m, err := sides[i]()
 			if err != nil {
-				return err
+				return nil, err
 			}
 			results[i] = append(results[i], m)
 		}
 	}
+	return results, nil
+}
+
+func compare(rig *rig, w workload) error {
+	on := func(s side) func() (measurement, error) {
+		return func() (measurement, error) { return rig.measure(s, w) }
+	}
+	resetPeak(rig.gateway.Process.Pid)
+	results, err := inTurns(rig.Rounds, on(rig.throughGateway), on(rig.throughIggyHTTP), on(rig.throughBinary))
+	if err != nil {
+		return err
+	}
 	gateway, iggy := results[0], results[1]
 	rate := func(m measurement) float64 { return float64(m.succeeded) / rig.Duration.Seconds() }
 	rates := func(ms []measurement) string {
-		all := sorted(ms, rate)
-		text := fmt.Sprintf("%.0f (%.0f–%.0f)", median(ms, rate), all[0], all[len(all)-1])
+		text := spread(ms, rate)
 		if refused := sorted(ms, func(m measurement) float64 { return float64(m.refused) }); slices.Max(refused) > 0 {
 			text += fmt.Sprintf(", up to %.0f refused", slices.Max(refused))
 		}
@@ -124,13 +149,13 @@ func compare(rig *rig, w workload) error {
 	if w.iggyCallers != 0 {
 		callers += fmt.Sprintf(" (Iggy HTTP %d)", w.iggyCallers)
 	}
-	_, err := fmt.Fprintf(os.Stdout, "| %s | %s | %s | %s | %s | **%.2f** | %s | %s | %.0f + %.0f | %.0f | %.0f |\n",
+	_, err = fmt.Fprintf(os.Stdout, "| %s | %s | %s | %s | %s | **%.2f** | %s | %s | %.0f + %.0f | %.0f | %.0f |\n",
 		w.name, callers, rates(gateway), rates(iggy), rates(results[2]), median(gateway, rate)/median(iggy, rate), latency(gateway), latency(iggy),
 		median(gateway, gatewayCPU), median(gateway, serverCPU), median(iggy, serverCPU), memory(rig.gateway.Process.Pid, "VmHWM"))
 	return err
 }
 
-func sorted(ms []measurement, figure func(measurement) float64) []float64 {
+func sorted[M any](ms []M, figure func(M) float64) []float64 {
 	figures := make([]float64, len(ms))
 	for i, m := range ms {
 		figures[i] = figure(m)
@@ -139,7 +164,13 @@ func sorted(ms []measurement, figure func(measurement) float64) []float64 {
 	return figures
 }
 
-func median(ms []measurement, figure func(measurement) float64) float64 {
+func median[M any](ms []M, figure func(M) float64) float64 {
 	all := sorted(ms, figure)
 	return (all[len(all)/2] + all[(len(all)-1)/2]) / 2
+}
+
+// spread gives a figure's median, with its lowest and highest.
+func spread[M any](ms []M, figure func(M) float64) string {
+	all := sorted(ms, figure)
+	return fmt.Sprintf("%.0f (%.0f–%.0f)", median(ms, figure), all[0], all[len(all)-1])
 }

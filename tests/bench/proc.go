@@ -11,7 +11,14 @@ import (
 
 // These read /proc, and give 0 for a process that it does not have.
 
-func cpuSeconds(pid int) float64 {
+func cpuSeconds(pids ...int) (sum float64) {
+	for _, pid := range pids {
+		sum += cpuSecondsOf(pid)
+	}
+	return sum
+}
+
+func cpuSecondsOf(pid int) float64 {
 	const ticksPerSecond = 100
 	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
 	if err != nil {

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"crypto/rand"
 	"encoding/base64"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -16,6 +15,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/go-json-experiment/json"
 )
 
 // rig is the server, a gateway with its defaults, and a stream of the benchmark's own.
@@ -54,9 +55,6 @@ func newRig(opts *options) (_ *rig, err error) {
 		PID     int    `json:"process_id"`
 	}
 	stats, err := call[serverStats](r.basic, http.MethodGet, r.url+"/stats", "")
-	for deadline := time.Now().Add(5 * time.Second); err != nil && time.Now().Before(deadline); time.Sleep(50 * time.Millisecond) {
-		stats, err = call[serverStats](r.basic, http.MethodGet, r.url+"/stats", "")
-	}
 	if err != nil {
 		return nil, err
 	}
@@ -79,22 +77,48 @@ func (r *rig) startGateway() error {
 			return fmt.Errorf("building the gateway: %w: %s", err, output)
 		}
 	}
-	spare, err := net.Listen("tcp", "127.0.0.1:0")
+	address, err := freeAddress()
 	if err != nil {
 		return err
 	}
-	log, err := os.Create(filepath.Join(r.folder, "gateway.log"))
-	if err = errors.Join(err, spare.Close()); err != nil {
-		return err
+	r.url = "http://" + address.String()
+	r.gateway, err = r.launch(address, binary, "--listen", address.String(), "--backend", r.TCP)
+	return err
+}
+
+func freeAddress() (*net.TCPAddr, error) {
+	spare, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return nil, err
+	}
+	return spare.Addr().(*net.TCPAddr), spare.Close()
+}
+
+// launch starts a server with a log in the rig's folder, and waits until it listens.
+func (r *rig) launch(address *net.TCPAddr, binary string, args ...string) (*exec.Cmd, error) {
+	log, err := os.Create(filepath.Join(r.folder, filepath.Base(binary)+".log"))
+	if err != nil {
+		return nil, err
 	}
 	defer log.Close()
-	gateway := exec.Command(binary, "--listen", spare.Addr().String(), "--backend", r.TCP)
-	gateway.Stderr = log
-	if err := gateway.Start(); err != nil {
-		return err
+	server := exec.Command(binary, args...)
+	server.Dir, server.Stdout, server.Stderr = r.folder, log, log
+	if err := server.Start(); err != nil {
+		return nil, err
 	}
-	r.gateway, r.url = gateway, "http://"+spare.Addr().String()
-	return nil
+	for giveUp := time.Now().Add(time.Minute); time.Now().Before(giveUp); time.Sleep(50 * time.Millisecond) {
+		if probe, err := net.DialTCP("tcp", nil, address); err == nil {
+			return server, probe.Close()
+		}
+	}
+	stop(server)
+	output, _ := os.ReadFile(log.Name())
+	return nil, fmt.Errorf("%s does not listen:\n%s", binary, output)
+}
+
+func stop(server *exec.Cmd) {
+	_ = server.Process.Signal(syscall.SIGTERM)
+	_ = server.Wait()
 }
 
 // close cleans up as far as it can.
@@ -102,20 +126,24 @@ func (r *rig) close() {
 	if r.gateway != nil {
 		_, _ = call[struct{}](r.basic, http.MethodDelete, r.url+"/streams/"+r.stream, "")
 		_, _ = call[struct{}](r.basic, http.MethodDelete, r.url+"/personal-access-tokens/"+r.stream, "")
-		_ = r.gateway.Process.Signal(syscall.SIGTERM)
-		_ = r.gateway.Wait()
+		stop(r.gateway)
 	}
 	_ = os.RemoveAll(r.folder)
 }
 
-func call[T any](authorization, method, url, body string) (reply T, err error) {
+var client = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 64}}
+
+func call[T any](authorization, method, url, body string) (T, error) {
+	return callWith[T](http.Header{"Authorization": {authorization}, "Content-Type": {"application/json"}}, method, url, body)
+}
+
+func callWith[T any](header http.Header, method, url, body string) (reply T, err error) {
 	request, err := http.NewRequest(method, url, strings.NewReader(body))
 	if err != nil {
 		return reply, err
 	}
-	request.Header.Set("Authorization", authorization)
-	request.Header.Set("Content-Type", "application/json")
-	response, err := http.DefaultClient.Do(request)
+	request.Header = header
+	response, err := client.Do(request)
 	if err != nil {
 		return reply, err
 	}
@@ -127,18 +155,26 @@ func call[T any](authorization, method, url, body string) (reply T, err error) {
 	case response.StatusCode >= http.StatusBadRequest:
 		return reply, fmt.Errorf("%s %s: %s %s", method, url, response.Status, bytes.TrimSpace(text))
 	}
-	return reply, json.Unmarshal(text, &reply)
+	return reply, json.Unmarshal(text, &reply, json.MatchCaseInsensitiveNames(true))
 }
 
 func (r *rig) topicPath(topic string) string { return "/streams/" + r.stream + "/topics/" + topic }
 
+// newTopic returns the name of a new topic.
+func (r *rig) newTopic(partitions int, durable bool) (string, error) {
+	topic := "t" + strings.ToLower(rand.Text()[:8])
+	settings := fmt.Sprintf(`{"name":%q,"partitions_count":%d,"durable":%t}`, topic, partitions, durable)
+	_, err := call[struct{}](r.basic, http.MethodPost, r.url+"/streams/"+r.stream+"/topics", settings)
+	return topic, err
+}
+
 // measure runs one side on a new topic, and checks that the topic then holds exactly what was acknowledged.
 func (r *rig) measure(run side, w workload) (measurement, error) {
-	topic := "t" + strings.ToLower(rand.Text()[:8])
-	url := r.url + r.topicPath(topic)
-	if _, err := call[struct{}](r.basic, http.MethodPost, strings.TrimSuffix(url, "/"+topic), fmt.Sprintf(`{"name":%q,"durable":%t}`, topic, w.durable)); err != nil {
+	topic, err := r.newTopic(1, w.durable)
+	if err != nil {
 		return measurement{}, err
 	}
+	url := r.url + r.topicPath(topic)
 	// At least one send, so that no side waits for the new partition.
 	filling := workload{count: 100, size: w.size}
 	var want int

@@ -56,15 +56,44 @@ func randomPayload(size int) []byte {
 	return payload
 }
 
-func messagesOf(w workload, format string) string {
+// document returns a JSON object of about size bytes, laid out as by Python's json.dumps.
+func document(size int) []byte {
+	text := fmt.Appendf(nil, `{"order": %q, "paid": true, "items": [`, rand.Text())
+	for i := 1; len(text) < size-90; i++ {
+		text = fmt.Appendf(text, `{"line": %d, "sku": %q, "price": %d.5, "note": "leave at the door"}, `, i, rand.Text()[:10], 7*i)
+	}
+	return append(text, `{"line": 0, "sku": "shipping", "price": 4}]}`...)
+}
+
+func (w workload) payload() []byte {
+	if w.documents {
+		return document(w.size)
+	}
+	return randomPayload(w.size)
+}
+
+// messages returns the field of a send's body that has the workload's messages.
+func (w workload) messages(encode func(payload []byte) string) string {
 	messages := make([]string, w.count)
 	for i := range messages {
-		messages[i] = fmt.Sprintf(format, base64.StdEncoding.EncodeToString(randomPayload(w.size)))
+		messages[i] = encode(w.payload())
+	}
+	if w.documents {
+		return `"messages": [` + strings.Join(messages, ", ") + `]`
 	}
 	return `"messages":[` + strings.Join(messages, ",") + `]`
 }
 
-func gatewayBody(w workload) string { return "{" + messagesOf(w, `{"payload_base64":%q}`) + "}" }
+func inBase64(format string) func([]byte) string {
+	return func(payload []byte) string { return fmt.Sprintf(format, base64.StdEncoding.EncodeToString(payload)) }
+}
+
+func gatewayBody(w workload) string {
+	if w.documents {
+		return "{" + w.messages(func(payload []byte) string { return fmt.Sprintf(`{"payload_json": %s}`, payload) }) + "}"
+	}
+	return "{" + w.messages(inBase64(`{"payload_base64":%q}`)) + "}"
+}
 
 func (r *rig) throughGateway(w workload, topic string) (measurement, error) {
 	url := r.url + r.topicPath(topic) + "/messages"
@@ -79,7 +108,7 @@ func (r *rig) throughIggyHTTP(w workload, topic string) (measurement, error) {
 	if w.read() {
 		url += fmt.Sprintf("?consumer_id=1&partition_id=0&kind=offset&count=%d&auto_commit=false&value=", w.count)
 	}
-	body := `{"partitioning":{"kind":"partition_id","value":"AAAAAA=="},` + messagesOf(w, `{"id":0,"payload":%q}`) + "}"
+	body := `{"partitioning":{"kind":"partition_id","value":"AAAAAA=="},` + w.messages(inBase64(`{"id":0,"payload":%q}`)) + "}"
 	return r.wrk(w, cmp.Or(w.iggyCallers, w.callers), url, r.jwt, body)
 }
 
