@@ -31,9 +31,10 @@ type Exchange struct {
 	status       int
 	bytes        int
 	failure      error
-	// timed is true while the connection has a write deadline.
-	timed     bool
-	resetting listen.Conn
+	// timed is true once writeDeadline is that of the part which is being written.
+	writeDeadline time.Time
+	timed         bool
+	resetting     listen.Conn
 }
 
 // ExchangeOf returns the Exchange of a handler that runs under Observe.
@@ -62,10 +63,15 @@ func (x *Exchange) Write(p []byte) (int, error) {
 
 // timeWrites starts the time that the caller has to take the reply, so that one who never reads cannot keep a connection.
 func (x *Exchange) timeWrites() {
-	if !x.timed {
-		x.timed = true
-		// It fails only on a closed connection, and so does the write.
-		_ = http.NewResponseController(x.ResponseWriter).SetWriteDeadline(time.Now().Add(x.writeTimeout))
+	if x.timed {
+		return
+	}
+	x.timed = true
+	// Moving a deadline costs a busy stream as much as making its event. So it is set a little late, and kept while that lasts.
+	now := time.Now()
+	if x.writeDeadline.Sub(now) < x.writeTimeout {
+		x.writeDeadline = now.Add(x.writeTimeout + x.writeTimeout/16)
+		_ = http.NewResponseController(x.ResponseWriter).SetWriteDeadline(x.writeDeadline) // fails only on a closed connection, and so does the write
 	}
 }
 
@@ -79,11 +85,15 @@ func (x *Exchange) Push(p []byte) error {
 	if err == nil {
 		err = control.Flush()
 	}
-	if err == nil { // the next part may be long in coming, and gets a time of its own
-		x.timed = false
-		_ = control.SetWriteDeadline(time.Time{})
+	if err != nil {
+		return err
 	}
-	return err
+	x.timed = false               // the next part may be long in coming, and gets a time of its own
+	if x.request.ProtoMajor > 1 { // where a deadline ends the reply even if nothing is being written
+		x.writeDeadline = time.Time{}
+		_ = control.SetWriteDeadline(x.writeDeadline)
+	}
+	return nil
 }
 
 // JSONMediaType is the content type of every reply that is not a problem or a stream.

@@ -113,7 +113,11 @@ func isJSON(payload []byte, format Format) bool {
 	first, last := payload[0], payload[len(payload)-1]
 	container := first == '{' && last == '}' || first == '[' && last == ']'
 	scalar := first > ' ' && last > ' ' && first != 'n' // a null would mean "absent"
-	return (container || format == JSON && scalar) && !deeperThan(payload, maxPayloadDepth) && jsontext.Value(payload).IsValid(lenient)
+	if !container && (format != JSON || !scalar) {
+		return false
+	}
+	length, valid := valueLength(payload, maxPayloadDepth)
+	return valid && length == len(payload)
 }
 
 // appendHeaders goes on from the opening brace of "headers".

@@ -22,7 +22,6 @@ type sendScanner struct {
 	limits  *Limits
 	batch   produce.Batch
 	headers int
-	values  *jsontext.Decoder
 }
 
 func scanSend(body []byte, limits *Limits) (produce.Batch, bool) {
@@ -82,21 +81,19 @@ func (s *sendScanner) text() ([]byte, bool) {
 
 // value returns the next JSON value as it stands in the body.
 func (s *sendScanner) value() ([]byte, bool) {
+	const envelopeDepth = 3
 	s.take("")
-	if source := bytes.NewBuffer(s.rest); s.values == nil {
-		s.values = jsontext.NewDecoder(source, lenient)
-	} else {
-		s.values.Reset(source, lenient)
-	}
-	// Only its length is taken: the decoder spoils what it returned when it is next used, unless it is reset first.
-	value, err := s.values.ReadValue()
-	if err != nil {
+	length, valid := valueLength(s.rest, min(s.limits.Nesting-envelopeDepth, deepestScanned))
+	if !valid {
 		return nil, false
 	}
-	text := s.rest[:len(value):len(value)]
-	s.rest = s.rest[len(value):]
+	text := s.rest[:length:length]
+	s.rest = s.rest[length:]
 	return text, true
 }
+
+// deepestScanned bounds the scanner's stack, whatever the limit on nesting is.
+const deepestScanned = 256
 
 func (s *sendScanner) message() bool {
 	var m iggy.Message
@@ -141,9 +138,8 @@ func (s *sendScanner) payload(field string) ([]byte, bool) {
 	case "payload_text":
 		return s.text()
 	case "payload_json":
-		const envelopeDepth = 3
 		value, ok := s.value()
-		return value, ok && value[0] != 'n' && !deeperThan(value, s.limits.Nesting-envelopeDepth)
+		return value, ok && value[0] != 'n'
 	case "payload_base64":
 		if s.batch.Arena == nil {
 			s.batch.Arena = buffer.Get(len(s.rest)) // which is more than all that is left can decode to

@@ -8,9 +8,9 @@ import (
 	"iggy-gateway/internal/iggy"
 )
 
-// unmetered is the size below which a reservation is not worth a lock: the limit on connections bounds those.
+// Unmetered is the size below which a reservation is not worth a lock: the limit on connections bounds those.
 // It also keeps small requests, acks among them, from ever queueing behind large ones.
-const unmetered = 16 << 10
+const Unmetered = 16 << 10
 
 // Budget bounds the bytes held at once. Its waiters form no line, so a small reservation passes a large one.
 type Budget struct {
@@ -64,7 +64,7 @@ func (r *Reservation) Size() int { return r.size }
 // It keeps what it has while it waits, and fails with iggy.Overloaded when no room appears in time.
 func (b *Budget) Grow(ctx context.Context, r *Reservation, user uint32, size int) error {
 	size = min(size, b.share())
-	if size <= max(unmetered, r.size) {
+	if size <= max(Unmetered, r.size) {
 		return nil
 	}
 	var deadline <-chan time.Time

@@ -1,6 +1,7 @@
 package feed
 
 import (
+	"container/list"
 	"context"
 	"time"
 
@@ -23,41 +24,112 @@ type Until struct {
 //
 // It returns a Snapshot if one was taken with the caller's credential during the wait.
 func (s *Snapshot) Await(ctx context.Context, into Sink, until Until) (fresh *Snapshot, again bool) {
+	var w waiter
+	defer w.leave()
+	return w.await(ctx, s, into, until)
+}
+
+// A waiter is one reader's place at a watch. A stream keeps it from one wait to the next. Whatever can end
+// a wait rings its one bell, so that waking thousands of streams takes no lock that they share.
+type waiter struct {
+	// source has the credential with which the watch may look.
+	source *Snapshot
+	watch  *watch
+	place  *list.Element
+	bell   chan struct{}
+
+	ctx     context.Context
+	unhook  [2]func() bool
+	alarm   *time.Timer
+	alarmAt time.Time
+}
+
+func (w *waiter) ring() {
+	select {
+	case w.bell <- struct{}{}:
+	default:
+	}
+}
+
+// join makes sure that the waiter is at the watch of seen, and that the end of ctx rings its bell.
+func (w *waiter) join(ctx context.Context, seen *Snapshot) {
+	if w.watch != nil && w.ctx == ctx && w.watch.key == seen.watchKey() {
+		return
+	}
+	w.leave()
+	if w.bell == nil {
+		w.bell = make(chan struct{}, 1)
+	}
+	w.source, w.ctx = seen, ctx
+	w.unhook = [2]func() bool{context.AfterFunc(ctx, w.ring), context.AfterFunc(seen.Client.Revoked(), w.ring)}
+	seen.service.hub.join(w)
+}
+
+func (w *waiter) leave() {
+	if w.watch == nil {
+		return
+	}
+	w.source.service.hub.leave(w)
+	for _, unhook := range w.unhook {
+		unhook()
+	}
+	if w.alarm != nil {
+		w.alarm.Stop()
+	}
+	w.watch, w.alarmAt = nil, time.Time{}
+}
+
+// ringBy makes the bell ring no later than a time. It leaves an earlier alarm alone, after which it is called again.
+func (w *waiter) ringBy(now, at time.Time) {
+	if w.alarmAt.After(now) && !w.alarmAt.After(at) {
+		return
+	}
+	w.alarmAt = at
+	if w.alarm == nil {
+		w.alarm = time.AfterFunc(at.Sub(now), w.ring)
+	} else {
+		w.alarm.Reset(at.Sub(now))
+	}
+}
+
+// await is Snapshot.Await.
+func (w *waiter) await(ctx context.Context, seen *Snapshot, into Sink, until Until) (fresh *Snapshot, again bool) {
 	began := time.Now()
-	longest := until.Deadline.Sub(began)
-	if longest <= 0 {
+	if !until.Deadline.After(began) {
 		return nil, false
 	}
 	into.Idle()
-	recheck := until.Recheck > 0 && until.Recheck < longest
+	end := until.Deadline
+	recheck := until.Recheck > 0 && until.Recheck < end.Sub(began)
 	if recheck {
-		longest = until.Recheck
+		end = began.Add(until.Recheck)
 	}
-	timer := time.NewTimer(longest)
-	defer timer.Stop()
-	hub := s.service.hub
-	w := hub.join(s)
-	defer hub.leave(w)
-	for {
-		latest, news := hub.compare(w, s, until.Only)
-		if news == nil {
-			if latest != nil && latest.Client == s.Client && latest.Ref == s.Ref && latest.asked.After(began) {
+	w.join(ctx, seen)
+	for now := began; ; now = time.Now() {
+		if ctx.Err() != nil || seen.service.draining.Err() != nil {
+			return nil, false
+		}
+		if latest, changed := seen.service.hub.compare(w.watch, seen, until.Only); changed {
+			if latest != nil && latest.Client == seen.Client && latest.Ref == seen.Ref && latest.asked.After(began) {
 				return latest, true
 			}
 			return nil, true
 		}
+		if seen.Client.Revoked().Err() != nil {
+			return nil, true // and the next read says why
+		}
+		if !now.Before(end) {
+			return nil, recheck
+		}
+		w.ringBy(now, end)
+		if until.Signal == nil {
+			<-w.bell
+			continue
+		}
 		select {
-		case <-news:
+		case <-w.bell:
 		case <-until.Signal:
 			return nil, true
-		case <-s.Client.Revoked().Done():
-			return nil, true // and the next read says why
-		case <-timer.C:
-			return nil, recheck
-		case <-ctx.Done():
-			return nil, false
-		case <-s.service.draining.Done():
-			return nil, false
 		}
 	}
 }

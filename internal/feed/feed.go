@@ -19,10 +19,11 @@ type Config struct {
 
 // Service does all the reading but that of groups. It is safe for concurrent use.
 type Service struct {
-	snapshots wait.Lookups[snapshotKey, *Snapshot]
-	epochs    *lru.Cache[topicKey, *Epoch]
-	windows   *windows
-	hub       *hub
+	snapshots  wait.Lookups[snapshotKey, *Snapshot]
+	partitions wait.Lookups[partitionKey, *Snapshot]
+	epochs     *lru.Cache[topicKey, *Epoch]
+	windows    *windows
+	hub        *hub
 
 	draining context.Context
 	drain    context.CancelFunc
@@ -38,7 +39,10 @@ func New(cfg Config) *Service {
 }
 
 // Drain ends every wait, now and from now on.
-func (s *Service) Drain() { s.drain() }
+func (s *Service) Drain() {
+	s.drain()
+	s.hub.ringAll()
+}
 
 // Draining returns a context that ends when Drain is called.
 func (s *Service) Draining() context.Context { return s.draining }

@@ -28,15 +28,31 @@ var errTooLargeToKeep = errors.New("the message is too large for a window")
 
 // windowCheck is one Snapshot's knowledge of one window.
 type windowCheck struct {
-	window *window
+	partition uint32
+	window    *window
+	// polled is what the Snapshot's credential has last fetched for the window. Its readers need no lock for that.
+	polled atomic.Pointer[span]
 	// confirmed is the generation that the Snapshot's credential has checked.
 	confirmed atomic.Uint64
 	// running is guarded by Snapshot.mu, and closed when the check or fill that is under way ends.
 	running chan struct{}
 }
 
+// A span is consecutive messages, and the run that keeps their encodings.
+type span struct {
+	messages []iggy.Message
+	run      *run
+}
+
+func (s *span) has(offset uint64) bool {
+	return s != nil && offset >= s.messages[0].Offset && offset <= s.messages[len(s.messages)-1].Offset
+}
+
 // checkOf returns nil for a partition that has no window.
 func (s *Snapshot) checkOf(p *iggy.Partition) *windowCheck {
+	if last := s.lastCheck.Load(); last != nil && last.partition == p.ID {
+		return last
+	}
 	if s.partial() || p.AverageSize() > min(largestFill, s.service.windows.limit)/8 {
 		return nil
 	}
@@ -44,13 +60,43 @@ func (s *Snapshot) checkOf(p *iggy.Partition) *windowCheck {
 	defer s.mu.Unlock()
 	check := s.checks[p.ID]
 	if check == nil {
-		check = &windowCheck{window: s.service.windows.of(windowKey{s.topicKey(), p.ID, p.CreatedAt})}
+		check = &windowCheck{partition: p.ID, window: s.service.windows.of(windowKey{s.topicKey(), p.ID, p.CreatedAt})}
 		if s.checks == nil {
 			s.checks = map[uint32]*windowCheck{}
 		}
 		s.checks[p.ID] = check
 	}
+	s.lastCheck.Store(check)
 	return check
+}
+
+// checkAhead checks a window that the next reads are likely to need. Done as part of taking the Snapshot,
+// it lets more requests gather for the next one, and so fewer commands serve them all.
+func (s *Snapshot) checkAhead(ctx context.Context, p *iggy.Partition) error {
+	check := s.checkOf(p)
+	if check == nil || !check.window.hit.Swap(false) {
+		return nil
+	}
+	read := windowRead{Snapshot: s, windowCheck: check, p: p}
+	return read.confirm(ctx, s.service.windows.holeIn(check.window, 0, 0))
+}
+
+// prefetch fills the windows of a few partitions that have grown since an earlier Snapshot, for the readers who were at their ends.
+func (s *Snapshot) prefetch(ctx context.Context, earlier *Snapshot) {
+	const mostPartitions, mostMessages = 4, 100
+	fetched := 0
+	for i := range s.Topic.Partitions {
+		p := &s.Topic.Partitions[i]
+		was, existed := earlier.Topic.Partition(p.ID)
+		if !existed || was.End() >= p.End() || fetched == mostPartitions {
+			continue
+		}
+		if check := s.checkOf(p); check != nil {
+			fetched++
+			f := backend.Fetch{Partition: p, From: max(was.End(), 1) - 1, Count: mostMessages, MaxBytes: readAheadBytes}
+			_, _, _ = s.fromWindow(ctx, check, &f) // the readers meet any failure again
+		}
+	}
 }
 
 // A windowRead asks a window for the messages in [from, until).
@@ -71,8 +117,12 @@ func (s *Snapshot) fromWindow(ctx context.Context, check *windowCheck, f *backen
 	read := windowRead{s, check, p, f.From, min(p.End(), f.From+uint64(wanted))}
 	const rounds = 3 // another reader's command, one's own, and the look at its result
 	for round := 1; ; round++ {
+		if polled := check.polled.Load(); polled.has(read.from) {
+			return between(polled.messages, read.from, read.until), polled.run, nil
+		}
 		held, generation := store.find(check.window, read.from)
 		if held != nil && generation == check.confirmed.Load() {
+			check.window.hit.Store(true)
 			return between(held.messages, read.from, read.until), held, nil
 		}
 		missing := store.holeIn(check.window, read.from, read.until)
@@ -144,8 +194,16 @@ func (r *windowRead) update(ctx context.Context, h hole, count int) ([]iggy.Mess
 			return messages, polled, err
 		}
 	}
-	if h.from == r.from || h.generation == r.confirmed.Load() {
+	if h.from == r.from {
 		return nil, nil, nil
+	}
+	return nil, nil, r.confirm(ctx, h)
+}
+
+// confirm checks the witness that a window had, and empties the window if that is gone.
+func (r *windowRead) confirm(ctx context.Context, h hole) error {
+	if h.generation == 0 || h.generation == r.confirmed.Load() {
+		return nil
 	}
 	stands, err := r.witnessStands(ctx, h)
 	switch {
@@ -153,9 +211,9 @@ func (r *windowRead) update(ctx context.Context, h hole, count int) ([]iggy.Mess
 	case stands:
 		r.confirmed.Store(h.generation)
 	default:
-		store.discard(r.window, h.generation)
+		r.service.windows.discard(r.window, h.generation)
 	}
-	return nil, nil, err
+	return err
 }
 
 func (r *windowRead) witnessStands(ctx context.Context, h hole) (bool, error) {
@@ -192,6 +250,7 @@ func (r *windowRead) fill(ctx context.Context, h hole, count int) ([]iggy.Messag
 	if checked && generation != 0 {
 		r.confirmed.Store(generation)
 	}
+	r.polled.Store(&span{messages, polled})
 	if r.from < from {
 		return nil, polled, nil
 	}

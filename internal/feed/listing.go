@@ -99,10 +99,11 @@ func (h *hub) chooseLister(l *listing) (client *backend.Client, needed bool) {
 		return nil, false
 	}
 	for w := range l.watches {
-		if w.waiters == 0 {
+		source := w.source()
+		if source == nil {
 			continue
 		}
-		client = w.source.Client
+		client = source.Client
 		if client == l.client || l.client == nil {
 			break
 		}
@@ -124,7 +125,7 @@ func (h *hub) applyListing(l *listing, client *backend.Client, topics []iggy.Top
 	for w := range l.watches {
 		now, found := byKey[w.key.topic]
 		h.setListed(w, found)
-		if found && w.latest != nil && !sameTotals(now, w.latest.Topic) {
+		if latest := w.last.Load().seen; found && latest != nil && !sameTotals(now, latest.Topic) {
 			w.hurry()
 		}
 	}

@@ -75,22 +75,27 @@ type Polled struct {
 // A PollFunc fetches messages for one reader alone.
 type PollFunc func(context.Context, backend.Fetch) (*backend.Batch, error)
 
-// A scan passes a partition's messages to take, until take refuses one, Count have been passed, or the partition ends.
+// A scan passes a partition's messages to a taker, until that refuses one, Count have been passed, or the partition ends.
 type scan struct {
 	backend.Fetch
 	seen *Snapshot
 	// poll, if set, fetches every message. Otherwise they come from the window where it has them.
-	poll PollFunc
-	into Sink
-	take func(Message) (bool, error)
+	poll  PollFunc
+	into  Sink
+	taker taker
+}
+
+// A taker reports whether it took a message.
+type taker interface {
+	take(Message) (bool, error)
 }
 
 // run returns the newest offset that the server mentioned.
 func (s *scan) run(ctx context.Context) (current uint64, err error) {
-	s.Topic, s.Reserve, current = s.seen.Ref, s.into.Reserve, s.Partition.CurrentOffset
+	current = s.Partition.CurrentOffset
 	var check *windowCheck
 	if s.poll == nil {
-		check, s.poll = s.seen.checkOf(s.Partition), s.seen.Client.Poll
+		check = s.seen.checkOf(s.Partition)
 	}
 	for more := true; more; more = more && s.From < s.Partition.End() {
 		s.MaxBytes = max(s.into.Room(), 1)
@@ -124,7 +129,12 @@ func (s *scan) passShared(messages []iggy.Message, held *run) (more bool, err er
 }
 
 func (s *scan) pollAndPass(ctx context.Context, current *uint64) (more bool, err error) {
-	b, err := s.poll(ctx, s.Fetch)
+	poll := s.poll
+	if poll == nil {
+		poll = s.seen.Client.Poll
+	}
+	s.Topic, s.Reserve = s.seen.Ref, s.into.Reserve
+	b, err := poll(ctx, s.Fetch)
 	if err != nil {
 		return false, err
 	}
@@ -135,7 +145,7 @@ func (s *scan) pollAndPass(ctx context.Context, current *uint64) (more bool, err
 
 func (s *scan) pass(messages []iggy.Message, held *run) (more bool, err error) {
 	for i := range messages {
-		taken, err := s.take(Message{&messages[i], held})
+		taken, err := s.taker.take(Message{&messages[i], held})
 		if !taken {
 			return false, err
 		}
@@ -150,26 +160,33 @@ func (s *scan) pass(messages []iggy.Message, held *run) (more bool, err error) {
 // ReadFrom fills a sink from one partition. A failure after the first message only ends the read early.
 // With a nil poll it shares messages with other readers.
 func (s *Snapshot) ReadFrom(ctx context.Context, poll PollFunc, p *iggy.Partition, from uint64, read Read) (Polled, error) {
-	polled := Polled{Partition: p.ID, Next: from}
-	take := func(m Message) (bool, error) {
-		fitted, err := read.Into.Add(p.ID, m)
-		if !fitted {
-			return false, err
-		}
-		polled.Last, polled.Next = m.Mark(), m.Offset+1
-		if polled.Count == 0 {
-			polled.First = polled.Last
-		}
-		polled.Count++
-		return true, nil
-	}
-	reading := scan{Fetch: backend.Fetch{Partition: p, From: from, Count: read.Count}, seen: s, poll: poll, into: read.Into, take: take}
+	got := &tally{Polled{Partition: p.ID, Next: from}, read.Into}
+	reading := scan{Fetch: backend.Fetch{Partition: p, From: from, Count: read.Count}, seen: s, poll: poll, into: read.Into, taker: got}
 	var err error
-	polled.Current, err = reading.run(ctx)
-	if polled.Count > 0 {
-		return polled, nil
+	got.Current, err = reading.run(ctx)
+	if got.Count > 0 {
+		return got.Polled, nil
 	}
-	return polled, err
+	return got.Polled, err
+}
+
+// tally passes messages to a Sink, and notes which it took.
+type tally struct {
+	Polled
+	into Sink
+}
+
+func (t *tally) take(m Message) (bool, error) {
+	fitted, err := t.into.Add(t.Partition, m)
+	if !fitted {
+		return false, err
+	}
+	t.Last, t.Next = m.Mark(), m.Offset+1
+	if t.Count == 0 {
+		t.First = t.Last
+	}
+	t.Count++
+	return true, nil
 }
 
 const (

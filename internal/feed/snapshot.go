@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"iggy-gateway/internal/backend"
@@ -22,6 +23,9 @@ type Snapshot struct {
 	// asked is a moment before the topic was read.
 	asked time.Time
 
+	// lastCheck is the entry of checks that was used last, which most readers want.
+	lastCheck atomic.Pointer[windowCheck]
+
 	mu     sync.Mutex
 	checks map[uint32]*windowCheck
 	epoch  *wait.Flight[*Epoch]
@@ -30,6 +34,11 @@ type Snapshot struct {
 type snapshotKey struct {
 	client *backend.Client
 	ref    iggy.TopicRef
+}
+
+type partitionKey struct {
+	snapshotKey
+	partition uint32
 }
 
 // topicKey is what the readers of one topic have in common, until its server restarts.
@@ -88,6 +97,17 @@ func (s *Snapshot) with(topic *iggy.Topic) *Snapshot {
 
 // partition reads a topic with the true end of one partition, even for a user who may only poll it.
 func (s *Service) partition(ctx context.Context, c *backend.Client, ref iggy.TopicRef, id uint32) (*Snapshot, error) {
+	return s.partitions.Get(ctx, partitionKey{snapshotKey{c, ref}, id}, func(ctx context.Context, key partitionKey) (*Snapshot, error) {
+		seen, err := s.readPartition(ctx, key.client, key.ref, key.partition)
+		if err != nil {
+			return nil, err
+		}
+		p, _ := seen.Topic.Partition(key.partition)
+		return seen, seen.checkAhead(ctx, p)
+	})
+}
+
+func (s *Service) readPartition(ctx context.Context, c *backend.Client, ref iggy.TopicRef, id uint32) (*Snapshot, error) {
 	seen, err := s.Counters(ctx, c, ref)
 	if iggy.CodeOf(err) == iggy.Forbidden {
 		seen = s.newSnapshot(c, ref)

@@ -54,7 +54,7 @@ type TailSink interface {
 	Gap(partition uint32, reason GapReason)
 }
 
-// A Tail follows a whole topic. It is for one goroutine.
+// A Tail follows a whole topic. It is for one goroutine, and has to be closed.
 type Tail struct {
 	// Cursor is always just after what the sink was given last, even during Add and Gap.
 	Cursor Cursor
@@ -63,9 +63,12 @@ type Tail struct {
 	seen *Snapshot
 	// unused is true while seen is newer than the last read, and caughtUp while that read left nothing of seen unread.
 	unused, caughtUp bool
-	// finished has the partitions that were read to their end, as they looked then.
-	finished map[uint32]iggy.Partition
-	ends     map[uint32]uint64
+	// finished has, for each position that was read to its end, its partition as that looked then.
+	finished []iggy.Partition
+	// waiter and pass are kept here, so that a busy stream allocates nothing.
+	waiter waiter
+	pass   tailPass
+	ends   map[uint32]uint64
 }
 
 // TailResult is what one read of a Tail did.
@@ -86,7 +89,7 @@ func (s *Service) Follow(ctx context.Context, c *backend.Client, ref iggy.TopicR
 	if err != nil {
 		return nil, err
 	}
-	t := &Tail{fits: fits, seen: seen, unused: true, finished: map[uint32]iggy.Partition{}}
+	t := &Tail{fits: fits, seen: seen, unused: true, finished: make([]iggy.Partition, len(seen.Topic.Partitions))}
 	if cursor != nil {
 		t.Cursor = *cursor
 		return t, t.checkOrigin(ctx)
@@ -102,12 +105,15 @@ func (s *Service) Follow(ctx context.Context, c *backend.Client, ref iggy.TopicR
 			return nil, err
 		}
 		if p.Messages > 0 && position.Next == p.End() {
-			t.finished[p.ID] = *p
+			t.finished[i] = *p
 		}
 		t.Cursor.Positions = append(t.Cursor.Positions, position)
 	}
 	return t, nil
 }
+
+// Close stops watching the topic.
+func (t *Tail) Close() { t.waiter.leave() }
 
 // Partitions returns how many partitions the topic had when it was last seen.
 func (t *Tail) Partitions() int { return len(t.seen.Topic.Partitions) }
@@ -185,7 +191,8 @@ func (t *Tail) Read(ctx context.Context, count int, wait time.Duration, into Tai
 		if err := t.refresh(ctx); err != nil {
 			return TailResult{}, err
 		}
-		pass := tailPass{Tail: t, into: into, left: count}
+		t.pass = tailPass{Tail: t, into: into, left: count}
+		pass := &t.pass
 		err := pass.run(ctx)
 		t.caughtUp = pass.CaughtUp
 		if pass.Messages > 0 || pass.Gaps > 0 {
@@ -204,7 +211,7 @@ func (t *Tail) Read(ctx context.Context, count int, wait time.Duration, into Tai
 // await reports whether to read again. Even if not, the next Read looks at the topic with the reader's own rights.
 func (t *Tail) await(ctx context.Context, into Sink, until Until) bool {
 	t.caughtUp = false
-	fresh, again := t.seen.Await(ctx, into, until)
+	fresh, again := t.waiter.await(ctx, t.seen, into, until)
 	if fresh != nil {
 		t.seen, t.unused = fresh, true
 	}

@@ -15,6 +15,17 @@ type tailPass struct {
 	TailResult
 	into TailSink
 	left int
+	// reading is the partition that is being read.
+	reading partitionRead
+}
+
+// partitionRead is what a read from one message before a position has shown.
+type partitionRead struct {
+	at int
+	// answered is true once there was a message. replaced says that the one before the position is another now.
+	answered, replaced bool
+	// resumeAt, if above 0, is where the partition goes on after a hole at the position.
+	resumeAt uint64
 }
 
 func (t *tailPass) gap(partition uint32, reason GapReason) {
@@ -48,7 +59,7 @@ func (t *tailPass) align() {
 	}
 	old := cursor.Positions
 	t.adoptTopic()
-	clear(t.finished)
+	t.finished = make([]iggy.Partition, len(topic.Partitions))
 	cursor.Positions = make([]Position, len(topic.Partitions))
 	for i, p := range topic.Partitions {
 		cursor.Positions[i].Partition = p.ID
@@ -73,33 +84,20 @@ func (t *tailPass) align() {
 // readPartition reads from one message before the position. That message shows whether the position still stands.
 func (t *tailPass) readPartition(ctx context.Context, p *iggy.Partition, at int) error {
 	position := &t.Cursor.Positions[at]
-	if t.finished[p.ID] == *p || t.ends != nil && position.Next >= t.ends[p.ID] {
+	if t.finished[at] == *p || t.ends != nil && position.Next >= t.ends[p.ID] {
 		return nil
 	}
-	if stands, err := t.standsAtEnd(ctx, p, position); stands || err != nil {
+	if stands, err := t.standsAtEnd(ctx, p, at); stands || err != nil {
 		return err
 	}
-	var answered, replaced, vanished bool
-	var resumeAt uint64
-	reading := scan{Fetch: backend.Fetch{Partition: p, From: position.Next, Count: t.left}, seen: t.seen, into: t.into}
+	t.reading = partitionRead{at: at}
+	reading := scan{Fetch: backend.Fetch{Partition: p, From: position.Next, Count: t.left}, seen: t.seen, into: t.into, taker: t}
 	if position.Next > 0 {
 		reading.From--
 		reading.Count++
 	}
-	reading.take = func(m Message) (bool, error) {
-		first := !answered
-		answered = true
-		if m.Offset < position.Next {
-			replaced = m.Timestamp != position.Stamp
-			return !replaced, nil
-		}
-		if first && m.Offset > position.Next {
-			vanished, resumeAt = true, m.Offset
-			return false, nil
-		}
-		return t.take(m, position, at)
-	}
 	_, err := reading.run(ctx)
+	answered, replaced, resumeAt := t.reading.answered, t.reading.replaced, t.reading.resumeAt
 	if err == nil && !answered && position.Next > p.End() {
 		replaced, err = t.shrunk(ctx, position)
 	}
@@ -111,7 +109,7 @@ func (t *tailPass) readPartition(ctx context.Context, p *iggy.Partition, at int)
 			return err
 		}
 		return t.readPartition(ctx, p, at)
-	case vanished:
+	case resumeAt > 0:
 		if err := t.movePastHole(ctx, p, position, resumeAt); err != nil {
 			return err
 		}
@@ -121,14 +119,15 @@ func (t *tailPass) readPartition(ctx context.Context, p *iggy.Partition, at int)
 		t.gap(p.ID, Retention)
 	}
 	if position.Next == p.End() && (answered || p.Messages == 0) {
-		t.finished[p.ID] = *p
+		t.finished[at] = *p
 	}
 	return nil
 }
 
 // standsAtEnd reports whether a position is at its partition's end, and nothing has taken it away.
 // One check answers that for all of a topic's partitions, and for all who share the Snapshot.
-func (t *tailPass) standsAtEnd(ctx context.Context, p *iggy.Partition, position *Position) (stands bool, err error) {
+func (t *tailPass) standsAtEnd(ctx context.Context, p *iggy.Partition, at int) (stands bool, err error) {
+	position := &t.Cursor.Positions[at]
 	switch {
 	case position.Next != p.End():
 	case p.Messages == 0:
@@ -140,7 +139,7 @@ func (t *tailPass) standsAtEnd(ctx context.Context, p *iggy.Partition, position 
 		stands = err == nil && newest == iggy.Mark{Offset: position.Next - 1, Timestamp: position.Stamp}
 	}
 	if stands {
-		t.finished[p.ID] = *p
+		t.finished[at] = *p
 	}
 	return stands, err
 }
@@ -183,7 +182,23 @@ func (t *tailPass) movePastHole(ctx context.Context, p *iggy.Partition, position
 	return nil
 }
 
-func (t *tailPass) take(m Message, position *Position, at int) (bool, error) {
+func (t *tailPass) take(m Message) (bool, error) {
+	r := &t.reading
+	position, first := &t.Cursor.Positions[r.at], !r.answered
+	r.answered = true
+	switch {
+	case m.Offset < position.Next:
+		r.replaced = m.Timestamp != position.Stamp
+		return !r.replaced, nil
+	case first && m.Offset > position.Next:
+		r.resumeAt = m.Offset
+		return false, nil
+	default:
+		return t.deliver(m, position, r.at)
+	}
+}
+
+func (t *tailPass) deliver(m Message, position *Position, at int) (bool, error) {
 	if t.left == 0 || t.ends != nil && m.Offset >= t.ends[position.Partition] {
 		return false, nil
 	}

@@ -1,6 +1,7 @@
 package feed
 
 import (
+	"container/list"
 	"context"
 	"hash/maphash"
 	"log/slog"
@@ -40,21 +41,47 @@ type watch struct {
 	key    watchKey
 	stream iggy.Identifier
 	// names are the ways to spell the topic.
-	names   []iggy.Identifier
-	waiters int
-	// source is the newest waiter's Snapshot, whose credential does the looking. Its Client is held while anybody waits.
-	source *Snapshot
-	// latest is nil if the last look failed. asked is a moment before that look.
-	latest *Snapshot
-	asked  time.Time
-	// news is closed when latest changes, and after any look that a waiter has asked for.
-	news   chan struct{}
+	names []iggy.Identifier
+	// waiters has a *waiter for each. The credential of the last does the looking.
+	waiters list.List
+	// last is not guarded.
+	last atomic.Pointer[look]
+	// wanted has the waiters woken after the next look, even if that shows no change.
 	wanted bool
 	// hurried asks for a look at once, and notified says that a send through this gateway is the reason.
 	hurried, notified bool
 	interrupt         context.CancelFunc
 	// listed is true while the listing of the stream covers the topic.
 	listed bool
+}
+
+// A look is what a watch saw.
+type look struct {
+	// seen is nil if the look failed.
+	seen *Snapshot
+	// asked is a moment before the look.
+	asked time.Time
+}
+
+func (s *Snapshot) watchKey() watchKey {
+	if s.partial() {
+		return watchKey{client: s.Client, ref: s.Ref, partition: s.Topic.Partitions[0].ID}
+	}
+	return watchKey{topic: s.Topic.Key()}
+}
+
+// source returns the Snapshot with whose credential to look, or nil if nobody waits.
+func (w *watch) source() *Snapshot {
+	if w.waiters.Len() == 0 {
+		return nil
+	}
+	return w.waiters.Back().Value.(*waiter).source
+}
+
+func (w *watch) ringAll() {
+	for place := w.waiters.Front(); place != nil; place = place.Next() {
+		place.Value.(*waiter).ring()
+	}
 }
 
 type hub struct {
@@ -90,12 +117,20 @@ func (h *hub) close() {
 	h.tasks.Wait()
 }
 
+func (h *hub) ringAll() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, w := range h.watches {
+		w.ringAll()
+	}
+}
+
 func (h *hub) usage() (watches, waiters int) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for _, w := range h.watches {
-		watches += min(w.waiters, 1)
-		waiters += w.waiters
+		watches += min(w.waiters.Len(), 1)
+		waiters += w.waiters.Len()
 	}
 	return watches, waiters
 }
@@ -128,55 +163,43 @@ func (w *watch) hurry() {
 	}
 }
 
-// compare returns the watch's Snapshot if that has something newer than seen, and otherwise a channel to wait on.
-func (h *hub) compare(w *watch, seen *Snapshot, only *iggy.Partition) (*Snapshot, <-chan struct{}) {
+// compare reports whether the watch has seen something newer than seen, and returns that unless its look failed.
+func (h *hub) compare(w *watch, seen *Snapshot, only *iggy.Partition) (latest *Snapshot, changed bool) {
+	last := w.last.Load()
+	if !seen.differs(last.seen, only) {
+		return nil, false
+	}
+	if last.asked.After(seen.asked) {
+		return last.seen, true
+	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if seen.differs(w.latest, only) {
-		if w.asked.After(seen.asked) {
-			return w.latest, nil
-		}
-		w.wanted = true // either may be the newer, so only another look can tell
-		w.hurry()
-	}
-	return nil, w.news
+	w.wanted = true // either may be the newer, so only another look can tell
+	w.hurry()
+	return nil, false
 }
 
-func (h *hub) join(seen *Snapshot) *watch {
-	key := watchKey{topic: seen.Topic.Key()}
-	if seen.partial() {
-		key = watchKey{client: seen.Client, ref: seen.Ref, partition: seen.Topic.Partitions[0].ID}
-	}
+func (h *hub) join(waiter *waiter) {
+	key := waiter.source.watchKey()
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	w := h.watches[key]
-	if w == nil {
-		w = h.start(key, seen)
+	waiter.watch = h.watches[key]
+	if waiter.watch == nil {
+		waiter.watch = h.start(key, waiter.source)
 	}
-	switch {
-	case w.waiters == 0:
-		seen.Client.Hold()
-	case w.source.Client != seen.Client:
-		seen.Client.Hold()
-		w.source.Client.Release()
-	}
-	w.source = seen
-	w.waiters++
-	return w
+	waiter.place = waiter.watch.waiters.PushBack(waiter)
 }
 
-func (h *hub) leave(w *watch) {
+func (h *hub) leave(waiter *waiter) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	w.waiters--
-	if w.waiters == 0 {
-		w.source.Client.Release()
-	}
+	waiter.watch.waiters.Remove(waiter.place)
 }
 
 // start makes a watch. The caller holds h.mu.
 func (h *hub) start(key watchKey, seen *Snapshot) *watch {
-	w := &watch{key: key, stream: seen.Ref.Stream, names: []iggy.Identifier{seen.Ref.Topic}, latest: seen, asked: seen.asked, news: make(chan struct{})}
+	w := &watch{key: key, stream: seen.Ref.Stream, names: []iggy.Identifier{seen.Ref.Topic}}
+	w.last.Store(&look{seen, seen.asked})
 	if name, err := iggy.Name(seen.Topic.Name); err == nil {
 		w.names = []iggy.Identifier{name, iggy.Number(seen.Topic.ID)}
 	}
@@ -221,32 +244,46 @@ func (h *hub) run(w *watch, delay time.Duration) {
 		h.rest(w, delay)
 
 		h.mu.Lock()
-		source, latest, wanted, notified := w.source, w.latest, w.wanted, w.notified
+		source, wanted, notified, waiters := w.source(), w.wanted, w.notified, w.waiters.Len()
 		w.wanted, w.hurried, w.notified = false, false, false
-		if w.waiters == 0 || h.life.Err() != nil {
+		if source == nil || h.life.Err() != nil {
 			h.remove(w)
 			h.mu.Unlock()
 			return
 		}
 		h.mu.Unlock()
 
-		// A failure wakes the waiters, whose own reads then meet it or go on.
-		asked := time.Now()
-		now, err := contain.Call(func() (*Snapshot, error) { return source.retake(context.Background()) })
-		if err != nil {
-			now = nil
+		before, now := w.last.Load(), takeLook(source)
+		failed := now.seen == nil
+		changed := !failed && now.seen.differs(before.seen, nil)
+		delay = nextDelay(delay, changed, notified)
+		if changed && waiters >= crowd && before.seen != nil {
+			contain.Logged(h.logger, func() { now.seen.prefetch(h.life, before.seen) })
 		}
-		changed := now == nil || now.differs(latest, nil)
-		delay = nextDelay(delay, changed && err == nil, notified)
 
 		h.mu.Lock()
-		w.latest, w.asked = now, asked
-		if changed || wanted {
-			close(w.news)
-			w.news = make(chan struct{})
+		w.last.Store(now)
+		if failed && w.waiters.Len() > 0 { // the fault may lie with that one credential
+			w.waiters.MoveToFront(w.waiters.Back())
+		}
+		// A failure wakes the waiters too, whose own reads then meet it or go on.
+		if changed || failed || wanted {
+			w.ringAll()
 		}
 		h.mu.Unlock()
 	}
+}
+
+// crowd is how many waiters make it worth fetching new messages before waking them.
+const crowd = 8
+
+func takeLook(source *Snapshot) *look {
+	asked := time.Now()
+	seen, err := contain.Call(func() (*Snapshot, error) { return source.retake(context.Background()) })
+	if err != nil {
+		return &look{asked: asked}
+	}
+	return &look{seen, asked}
 }
 
 // nextDelay is eager after another producer's message, as more may follow unannounced, and
@@ -267,7 +304,7 @@ func (h *hub) rest(w *watch, delay time.Duration) {
 	ctx, interrupt := context.WithCancel(h.life)
 	defer interrupt()
 	h.mu.Lock()
-	source, latest, hurried := w.source, w.latest, w.hurried
+	source, latest, hurried := w.source(), w.last.Load().seen, w.hurried
 	w.interrupt = interrupt
 	switch {
 	case delay < idlePause:
@@ -280,7 +317,7 @@ func (h *hub) rest(w *watch, delay time.Duration) {
 
 	switch {
 	case hurried:
-	case latest == nil:
+	case latest == nil || source == nil:
 		_ = wait.Sleep(ctx, delay) // to be interrupted is as good
 	default:
 		contain.Logged(h.logger, func() { source.Client.Await(ctx, source.Ref, latest.Topic, delay) })

@@ -48,6 +48,8 @@ type window struct {
 	// stops has the offsets at which the last few reads ended. A read that begins at one is sequential.
 	stops     [8]uint64
 	stopsSeen int
+	// hit is true if a read has been served from here since the last check. It is not guarded.
+	hit atomic.Bool
 }
 
 // A run is the consecutive messages of one poll.

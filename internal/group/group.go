@@ -26,13 +26,27 @@ type Group struct {
 	info    *iggy.Group
 }
 
-// Find looks a group up with the caller's rights.
+type lookupKey struct {
+	client *backend.Client
+	ref    iggy.GroupRef
+}
+
+// Find looks a group up with the caller's rights. Concurrent callers share the commands.
 func (s *Service) Find(ctx context.Context, c *backend.Client, ref iggy.GroupRef) (*Group, error) {
-	seen, err := s.feeds.Counters(ctx, c, ref.TopicRef)
+	shared, err := s.lookups.Get(ctx, lookupKey{c, ref}, s.lookUp)
 	if err != nil {
 		return nil, err
 	}
-	return s.findIn(ctx, seen, ref)
+	own := *shared
+	return &own, nil
+}
+
+func (s *Service) lookUp(ctx context.Context, key lookupKey) (*Group, error) {
+	seen, err := s.feeds.Counters(ctx, key.client, key.ref.TopicRef)
+	if err != nil {
+		return nil, err
+	}
+	return s.findIn(ctx, seen, key.ref)
 }
 
 func (s *Service) findIn(ctx context.Context, seen *feed.Snapshot, ref iggy.GroupRef) (*Group, error) {

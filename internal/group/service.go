@@ -46,6 +46,7 @@ type Service struct {
 	process uint64
 	clock   atomic.Int64
 	feeds   *feed.Service
+	lookups wait.Lookups[lookupKey, *Group]
 	// inLine counts the receives that wait behind another.
 	inLine atomic.Int64
 

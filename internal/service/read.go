@@ -29,7 +29,11 @@ func (s *Session) Follow(ctx context.Context, ref iggy.TopicRef, start feed.Star
 		return Tail{}, err
 	}
 	tail, err := s.service.cfg.Feeds.Follow(ctx, s.client, ref, start, cursor, fits)
-	return Tail{tail, s}, err
+	if err != nil {
+		return Tail{}, err
+	}
+	s.tails = append(s.tails, tail)
+	return Tail{tail, s}, nil
 }
 
 // Read is feed.Tail.Read. It waits no longer than the principal lasts.

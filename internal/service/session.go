@@ -8,6 +8,7 @@ import (
 	"iggy-gateway/internal/auth"
 	"iggy-gateway/internal/backend"
 	"iggy-gateway/internal/buffer"
+	"iggy-gateway/internal/feed"
 	"iggy-gateway/internal/iggy"
 )
 
@@ -41,6 +42,7 @@ type Session struct {
 	// What the Session holds until it is closed.
 	memory, readerMemory buffer.Reservation
 	staysOpen            bool
+	tails                []*feed.Tail
 }
 
 // Open has Iggy check a caller's login, and counts the request.
@@ -63,6 +65,9 @@ func (s *Service) Open(ctx context.Context, caller Caller) (*Session, error) {
 // Close gives back all that the Session holds.
 func (s *Session) Close() {
 	s.FreeMemory()
+	for _, tail := range s.tails {
+		tail.Close()
+	}
 	if s.staysOpen {
 		s.service.streams.Close(s.UserID())
 	}
@@ -136,6 +141,9 @@ func (s *Session) ReserveBody(ctx context.Context, size int) error {
 
 // ReserveReply is ReserveBody for what is read from Iggy.
 func (s *Session) ReserveReply(ctx context.Context, size int) error {
+	if size <= buffer.Unmetered {
+		return nil
+	}
 	if err := s.service.readerMemory.Grow(ctx, &s.readerMemory, s.UserID(), size); err != nil {
 		return err
 	}
