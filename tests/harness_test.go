@@ -53,8 +53,14 @@ type world struct {
 // everywhere runs a test on each sandbox model, or on the server that IGGY_TEST_BACKEND names.
 func everywhere(t *testing.T, test func(*testing.T, *world), flags ...string) {
 	t.Helper()
+	realOr(t, sandbox.Models(), test, flags...)
+}
+
+// realOr is everywhere for a test that is too heavy for all of the sandbox's models.
+func realOr(t *testing.T, models []string, test func(*testing.T, *world), flags ...string) {
+	t.Helper()
 	if realBackend == "" {
-		on(t, sandbox.Models(), test, flags...)
+		on(t, models, test, flags...)
 		return
 	}
 	t.Parallel()

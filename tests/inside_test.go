@@ -13,14 +13,16 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"iggy-gateway/internal/auth"
 	"iggy-gateway/internal/backend"
 	"iggy-gateway/internal/feed"
 	"iggy-gateway/internal/group"
 	"iggy-gateway/internal/iggy"
 	"iggy-gateway/internal/produce"
+	"iggy-gateway/internal/service"
 )
 
-// These tests wire the gateway's packages by hand, for faults that no request can cause: a panic, and another clock.
+// These tests wire the gateway's packages by hand, for what no request can cause: a panic, another clock, and work without HTTP.
 
 // core is a gateway without its HTTP side, logged in as root.
 type core struct {
@@ -161,5 +163,65 @@ func TestAPanicInSharedWorkFailsOnlyItsRequests(t *testing.T) {
 		waiting = wait()
 		require.NoError(t, send())
 		require.NoError(t, waiting())
+	})
+}
+
+func TestASessionWithoutHTTPGetsEveryCheck(t *testing.T) {
+	on(t, anyModel, func(t *testing.T, w *world) {
+		topic := w.topic(1)
+		c, ctx := w.core(t, w.group(topic), nil), t.Context()
+		var elsewhere atomic.Bool
+		door := service.New(service.Config{
+			Backend: c.backend, Feeds: c.feeds, Groups: c.groups, Producer: produce.New(produce.Hooks{}), Replies: produce.NewReplies(time.Hour, 1<<20),
+			Owns: func(string) bool { return !elsewhere.Load() }, MaxMemory: 1 << 20, MaxStreams: 1, RateLimit: 1000, TraceHeader: "trace",
+		})
+		open := func(actions auth.Action, expires time.Time) *service.Session {
+			principal := auth.Principal{Login: iggy.Credential{Username: "iggy", Secret: "iggy"}, Scope: &auth.Scope{Stream: w.name, Actions: actions}, Expires: expires}
+			session, err := door.Open(ctx, service.Caller{Principal: principal, Trace: "a trace"})
+			require.NoError(t, err)
+			t.Cleanup(session.Close)
+			return session
+		}
+		send := func(session *service.Session) (bool, error) {
+			_, repeated, err := session.SendOnce(ctx, service.KeyedSend{
+				Topic: c.topic, Key: "k", Batch: produce.Batch{Messages: []iggy.Message{{Payload: []byte("x")}}, Targets: make([]iggy.Partitioning, 1)},
+				Describe: func([]produce.Result, error) produce.Reply { return produce.Reply{} },
+			})
+			return repeated, err
+		}
+		read := func(session *service.Session, wait time.Duration) error {
+			_, err := session.ReadPartition(ctx, c.topic, 0, feed.Start{}, feed.Read{Count: 1, Wait: wait, Into: &textSink{}})
+			return err
+		}
+		fails := func(code iggy.Code, err error) {
+			t.Helper()
+			assert.Equal(t, code, iggy.CodeOf(err))
+		}
+
+		sender, reader := open(auth.Send, time.Time{}), open(auth.Read, time.Time{})
+		for _, want := range []bool{false, true} {
+			repeated, err := send(sender)
+			require.NoError(t, err)
+			assert.Equal(t, want, repeated)
+		}
+		w.get(topic+"/messages").holds("x").has("messages.0.headers", `{"trace":"a trace"}`)
+
+		fails(iggy.OutOfScope, read(sender, 0))
+		_, err := send(reader)
+		fails(iggy.OutOfScope, err)
+		_, err = reader.Admin()
+		fails(iggy.OutOfScope, err)
+		_, err = reader.Work(ctx, c.group)
+		fails(iggy.OutOfScope, err)
+		_, _, err = reader.MintToken(ctx, auth.Scope{Stream: w.name, Actions: auth.Send}, time.Hour)
+		fails(iggy.OutOfScope, err)
+		fails(iggy.TokenExpired, read(open(auth.Read, time.Now()), 0))
+
+		require.NoError(t, read(reader, time.Second))
+		fails(iggy.TooManyStreams, read(open(auth.Read, time.Time{}), time.Second))
+
+		elsewhere.Store(true)
+		_, err = send(sender)
+		fails(iggy.WrongReplica, err)
 	})
 }

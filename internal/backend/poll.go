@@ -80,7 +80,7 @@ func (c *Client) poll(ctx context.Context, f Fetch, q query) (*Batch, error) {
 	}
 	p := f.Partition
 	expected := int(min(uint64(count), max(p.End(), f.From+1)-f.From))
-	q.count, q.reserve, q.limit = count, f.Reserve, f.MaxBytes+replyOverhead
+	q.count, q.reserve, q.limit = count, f.Reserve, min(max(f.MaxBytes, size*5/4)+replyOverhead, largestReply)
 	q.keep = min(q.limit, expected*size*5/4+replyOverhead)
 
 	b, err := c.run(ctx, srv, q)

@@ -26,7 +26,7 @@ func (c *Client) fitPoll(ctx context.Context, f Fetch) (count, size int, err err
 	if size, err = c.sizeNear(ctx, f); err != nil {
 		return 0, 0, err
 	}
-	count = min(f.Count, f.MaxBytes/size+1)
+	count = min(f.Count, max(f.MaxBytes/size, 1))
 	p := f.Partition
 	if largerElsewhere := p.Size > 2*uint64(size)*p.Messages+harmlessReply; largerElsewhere {
 		count, err = c.stopShortOfLarge(ctx, f, count)

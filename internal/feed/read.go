@@ -144,6 +144,7 @@ func (s *scan) pollAndPass(ctx context.Context, current *uint64) (more bool, err
 }
 
 func (s *scan) pass(messages []iggy.Message, held *run) (more bool, err error) {
+	room := s.into.Room()
 	for i := range messages {
 		taken, err := s.taker.take(Message{&messages[i], held})
 		if !taken {
@@ -154,7 +155,14 @@ func (s *scan) pass(messages []iggy.Message, held *run) (more bool, err error) {
 			return false, nil
 		}
 	}
-	return len(messages) > 0, nil
+	if len(messages) == 0 {
+		return false, nil
+	}
+	// After a large message, the next is not fetched only to be thrown away.
+	const large = 64 << 10
+	lastSize, left := len(messages[len(messages)-1].Payload), s.into.Room()
+	full := left < room && lastSize > large && lastSize > left
+	return !full, nil
 }
 
 // ReadFrom fills a sink from one partition. A failure after the first message only ends the read early.

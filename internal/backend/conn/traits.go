@@ -4,6 +4,7 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"iggy-gateway/internal/iggy"
 	"iggy-gateway/internal/wire"
 )
 
@@ -105,6 +106,6 @@ func (srv *Server) ListedOptions() []string {
 }
 
 func (srv *Server) learnOptions(keys []string) {
-	srv.pastPreRelease.Store(slices.Contains(keys, "durability"))
+	srv.pastPreRelease.Store(slices.Contains(keys, iggy.OptionDurability))
 	srv.options.Store(&keys)
 }
