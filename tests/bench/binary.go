@@ -30,11 +30,13 @@ func (n *native) exchange(cmd wire.Command) (head wire.ReplyHeader, body []byte,
 	}
 	n.header.Request++
 	read := func(size int) {
-		if n.frame = append(n.frame[:0], make([]byte, size)...); err == nil {
+		n.frame = append(n.frame[:0], make([]byte, size)...)
+		if err == nil {
 			_, err = io.ReadFull(n.in, n.frame)
 		}
 	}
-	if read(wire.V09.HeaderSize()); err == nil {
+	read(wire.V09.HeaderSize())
+	if err == nil {
 		head, err = wire.ParseReplyHeader(wire.V09, n.frame)
 	}
 	read(max(head.BodySize, 0))

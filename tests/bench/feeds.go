@@ -98,7 +98,7 @@ func compareFeeds(rig *rig, only *regexp.Regexp) error {
 }
 
 func (r *rig) feedThroughGateway(work fanOut) (feedResult, error) {
-	topic, err := r.newTopic(1, false)
+	topic, err := r.newTopic(1)
 	if err != nil {
 		return feedResult{}, err
 	}

@@ -19,7 +19,7 @@ type options struct {
 	HTTP     string        `default:"127.0.0.1:3000" help:"Iggy's HTTP address."`
 	Username string        `default:"iggy"`
 	Password string        `default:"iggy"           env:"IGGY_TEST_PASSWORD"`
-	Rounds   int           `default:"5"`
+	Rounds   int           `default:"6"`
 	Duration time.Duration `default:"3s"             help:"Length of one measurement."`
 	Only     string        `help:"A regular expression that picks workloads by name."`
 	Gateway  string        `help:"A gateway binary to use instead of building one."`
@@ -82,12 +82,17 @@ func run(opts *options) error {
 		return err
 	}
 	defer rig.close()
-	fmt.Printf("Iggy %s. The idle gateway holds %.0f MiB.\n\n", rig.version, memory(rig.gateway.Process.Pid, "VmRSS"))
+	fmt.Printf("Iggy %s. The idle gateway holds %.0f MiB.\n", rig.version, memory(rig.gateway.Process.Pid, "VmRSS"))
+	topics, err := rig.findPlacements()
+	if err != nil {
+		return err
+	}
+	fmt.Printf("Placements of a partition: %d.\n\n", len(topics))
 	fmt.Println("| Work | Callers | Gateway, requests/s | Iggy HTTP | Binary | Gateway ÷ Iggy HTTP | p50 / p99 ms, gateway | Iggy HTTP | CPU µs, gateway + server | Iggy HTTP | Gateway peak, MiB |")
 	fmt.Println("|---|---|---|---|---|---|---|---|---|---|---|")
 	for _, w := range workloads {
 		if only.MatchString(fmt.Sprint(w.name, " ", w.callers)) {
-			if err := compare(rig, w); err != nil {
+			if err := compare(rig, w, topics); err != nil {
 				return fmt.Errorf("%s: %w", w.name, err)
 			}
 		}
@@ -121,17 +126,27 @@ func inTurns[M any](rounds int, sides ...func() (M, error)) ([][]M, error) {
 	return results, nil
 }
 
-func compare(rig *rig, w workload) error {
-	on := func(s side) func() (measurement, error) {
-		return func() (measurement, error) { return rig.measure(s, w) }
+// compare lets the gateway and the binary protocol take each topic in turn. Iggy's HTTP API runs on all, and its best counts.
+func compare(rig *rig, w workload, topics []string) error {
+	on := func(s side, topics ...string) func() (measurement, error) {
+		runs := 0
+		return func() (measurement, error) {
+			runs++
+			return rig.measure(s, w, topics[runs%len(topics)])
+		}
+	}
+	sides := []func() (measurement, error){on(rig.throughGateway, topics...), on(rig.throughBinary, topics...)}
+	for _, topic := range topics {
+		sides = append(sides, on(rig.throughIggyHTTP, topic))
 	}
 	resetPeak(rig.gateway.Process.Pid)
-	results, err := inTurns(rig.Rounds, on(rig.throughGateway), on(rig.throughIggyHTTP), on(rig.throughBinary))
+	results, err := inTurns(rig.Rounds, sides...)
 	if err != nil {
 		return err
 	}
-	gateway, iggy := results[0], results[1]
 	rate := func(m measurement) float64 { return float64(m.succeeded) / rig.Duration.Seconds() }
+	gateway, binary := results[0], results[1]
+	iggy := slices.MaxFunc(results[2:], func(a, b []measurement) int { return cmp.Compare(median(a, rate), median(b, rate)) })
 	rates := func(ms []measurement) string {
 		text := spread(ms, rate)
 		if refused := sorted(ms, func(m measurement) float64 { return float64(m.refused) }); slices.Max(refused) > 0 {
@@ -150,7 +165,7 @@ func compare(rig *rig, w workload) error {
 		callers += fmt.Sprintf(" (Iggy HTTP %d)", w.iggyCallers)
 	}
 	_, err = fmt.Fprintf(os.Stdout, "| %s | %s | %s | %s | %s | **%.2f** | %s | %s | %.0f + %.0f | %.0f | %.0f |\n",
-		w.name, callers, rates(gateway), rates(iggy), rates(results[2]), median(gateway, rate)/median(iggy, rate), latency(gateway), latency(iggy),
+		w.name, callers, rates(gateway), rates(iggy), rates(binary), median(gateway, rate)/median(iggy, rate), latency(gateway), latency(iggy),
 		median(gateway, gatewayCPU), median(gateway, serverCPU), median(iggy, serverCPU), memory(rig.gateway.Process.Pid, "VmHWM"))
 	return err
 }

@@ -13,14 +13,14 @@ import (
 
 func cpuSeconds(pids ...int) (sum float64) {
 	for _, pid := range pids {
-		sum += cpuSecondsOf(pid)
+		sum += cpuSecondsAt(fmt.Sprint("/proc/", pid))
 	}
 	return sum
 }
 
-func cpuSecondsOf(pid int) float64 {
+func cpuSecondsAt(folder string) float64 {
 	const ticksPerSecond = 100
-	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+	stat, err := os.ReadFile(folder + "/stat")
 	if err != nil {
 		return 0
 	}

@@ -115,7 +115,7 @@ func listOf(count int, item func(int) string) string {
 
 // fillGroup makes a group with a partition for each worker.
 func (r *rig) fillGroup() (queue, error) {
-	topic, err := r.newTopic(workers, false)
+	topic, err := r.newTopic(workers)
 	if err != nil {
 		return queue{}, err
 	}

@@ -161,17 +161,28 @@ func callWith[T any](header http.Header, method, url, body string) (reply T, err
 func (r *rig) topicPath(topic string) string { return "/streams/" + r.stream + "/topics/" + topic }
 
 // newTopic returns the name of a new topic.
-func (r *rig) newTopic(partitions int, durable bool) (string, error) {
+func (r *rig) newTopic(partitions int) (string, error) {
 	topic := "t" + strings.ToLower(rand.Text()[:8])
-	settings := fmt.Sprintf(`{"name":%q,"partitions_count":%d,"durable":%t}`, topic, partitions, durable)
-	_, err := call[struct{}](r.basic, http.MethodPost, r.url+"/streams/"+r.stream+"/topics", settings)
-	return topic, err
+	return topic, r.createTopic(topic, partitions, false)
 }
 
-// measure runs one side on a new topic, and checks that the topic then holds exactly what was acknowledged.
-func (r *rig) measure(run side, w workload) (measurement, error) {
-	topic, err := r.newTopic(1, w.durable)
-	if err != nil {
+func (r *rig) createTopic(topic string, partitions int, durable bool) error {
+	settings := fmt.Sprintf(`{"name":%q,"partitions_count":%d,"durable":%t}`, topic, partitions, durable)
+	_, err := call[struct{}](r.basic, http.MethodPost, r.url+"/streams/"+r.stream+"/topics", settings)
+	return err
+}
+
+// renew replaces a topic with an empty one that has the same ids.
+func (r *rig) renew(topic string, durable bool) error {
+	if _, err := call[struct{}](r.basic, http.MethodDelete, r.url+r.topicPath(topic), ""); err != nil {
+		return err
+	}
+	return r.createTopic(topic, 1, durable)
+}
+
+// measure runs one side on a topic that it makes anew, and checks that this then holds exactly what was acknowledged.
+func (r *rig) measure(run side, w workload, topic string) (measurement, error) {
+	if err := r.renew(topic, w.durable); err != nil {
 		return measurement{}, err
 	}
 	url := r.url + r.topicPath(topic)
@@ -203,7 +214,7 @@ func (r *rig) measure(run side, w workload) (measurement, error) {
 		err = fmt.Errorf("%d requests succeeded and %d were refused, so the topic should hold %d messages, and holds %d", m.succeeded, m.refused, want, held.Messages)
 	}
 	if err == nil {
-		_, err = call[struct{}](r.basic, http.MethodDelete, url, "")
+		err = r.renew(topic, false)
 	}
 	return m, err
 }
