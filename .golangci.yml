@@ -17,10 +17,21 @@ linters:
     depguard:
       rules:
         dialects stay below the backend:
-          files: ["**/api/**", "**/translate/**", "**/middleware/**", "**/internal/produce/**", "**/internal/consume/**"]
+          files: ["**/api/**", "**/translate/**", "**/middleware/**", "**/internal/{service,auth,produce,feed,group}/**"]
           deny:
             - pkg: iggy-gateway/internal/wire
+            - pkg: iggy-gateway/internal/backend/conn
             - pkg: iggy-gateway/internal/sandbox
+        shapes hold no policy:
+          files: ["**/translate/**", "**/middleware/**"]
+          deny:
+            - pkg: iggy-gateway/internal/backend
+            - pkg: iggy-gateway/internal/service
+        the core knows no HTTP:
+          files: ["**/internal/{service,auth,produce,feed,group,backend}/**"]
+          deny:
+            - pkg: net/http
+            - pkg: iggy-gateway/translate
     gosec:
       excludes:
         - G115 # A codec converts between integer widths on every line.

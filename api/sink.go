@@ -139,7 +139,8 @@ func (s *sink) Add(partition uint32, m feed.Message) (bool, error) {
 		out = translate.AppendMessage(out, partition, m.Message, format, s.framing)
 		m.Remember(form, out[head:])
 	}
-	s.out.B = append(out[:len(out)-s.withheld], s.after...)
+	out = append(out[:len(out)-s.withheld], s.after...)
+	s.out.B = out
 	s.frameSize = head - start + len(s.after)
 	if s.count > 0 && s.Room() < 0 {
 		s.out.B = s.out.B[:start]

@@ -78,7 +78,8 @@ func (u *upload) receive(p []byte) (int, error) {
 	flushed := make(chan struct{})
 	timer := time.AfterFunc(time.Until(u.began.Add(chunkAge)), func() {
 		defer close(flushed)
-		if u.failure = contain.Do(u.flush); u.failure != nil {
+		u.failure = contain.Do(u.flush)
+		if u.failure != nil {
 			_ = control.SetReadDeadline(time.Now()) // to report it without waiting for the body
 		}
 	})

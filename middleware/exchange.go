@@ -106,7 +106,8 @@ func (x *Exchange) Send(status int, contentType string, body []byte) error {
 	// net/http counts the length of what fits its buffer, and writes that once the handler has returned.
 	const buffered = 2048
 	header := x.Header()
-	if header["Content-Type"] = jsonHeader; contentType != JSONMediaType {
+	header["Content-Type"] = jsonHeader
+	if contentType != JSONMediaType {
 		header.Set("Content-Type", contentType)
 	}
 	switch status {

@@ -216,7 +216,7 @@ func TestLargeMessagesAmongSmallOnesAreAskedForAFewAtATime(t *testing.T) {
 
 		require.Equal(t, small+large, bytes.Count(w.get(topic+"/messages/lines").is(200).body, []byte("\n")))
 		most, total = mebibytes()
-		assert.LessOrEqual(t, most, 8, "for one step of an export")
+		assert.LessOrEqual(t, most, 1, "for one step of an export")
 		assert.LessOrEqual(t, total, 3*large, "for all of it")
 	})
 }

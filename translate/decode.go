@@ -61,7 +61,8 @@ func Decode[T any](body []byte, limits *Limits) (*T, error) {
 // jsonText returns a body as UTF-8 without a BOM, once it is known not to nest too deeply.
 func jsonText(body []byte, limits *Limits) ([]byte, error) {
 	body, err := toUTF8(body)
-	switch body = bytes.TrimSuffix(body, dosEndOfFile); {
+	body = bytes.TrimSuffix(body, dosEndOfFile)
+	switch {
 	case err != nil:
 		return nil, err
 	case len(bytes.TrimSpace(body)) == 0:
@@ -87,7 +88,8 @@ func deeperThan(text []byte, limit int) bool {
 				}
 			}
 		case '{', '[':
-			if depth++; depth > limit {
+			depth++
+			if depth > limit {
 				return true
 			}
 		case '}', ']':

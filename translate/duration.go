@@ -35,7 +35,8 @@ func ParseDuration(text string) (Duration, error) {
 		return Never, nil
 	}
 	micros, err := strconv.ParseFloat(text, 64)
-	if micros *= 1e6; err != nil {
+	micros *= 1e6
+	if err != nil {
 		micros = 0
 		for rest := text; rest != "" || text == ""; {
 			part := durationPart.FindStringSubmatch(rest)

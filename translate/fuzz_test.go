@@ -167,7 +167,8 @@ func FuzzCursor(f *testing.F) {
 	f.Fuzz(func(t *testing.T, input []byte) {
 		for _, text := range []string{string(input), string(pack.AppendText(nil, append([]byte{cursorVersion}, input...)))} {
 			cursor, err := DecodeCursor(text)
-			if callersFault(t, err); err == nil {
+			callersFault(t, err)
+			if err == nil {
 				again, err := DecodeCursor(string(AppendCursor(nil, cursor)))
 				require.NoError(t, err)
 				require.Equal(t, cursor, again)
@@ -186,7 +187,8 @@ func FuzzReceipt(f *testing.F) {
 		callersFault(t, err)
 		for _, text := range []string{string(input), string(pack.AppendText(nil, receipts.Sealer.Seal([]byte{receiptVersion, 7}, receiptPurpose, input)))} {
 			receipt, err := receipts.Decode(text)
-			if callersFault(t, err); err == nil {
+			callersFault(t, err)
+			if err == nil {
 				again, err := receipts.Decode(receipts.Encode(receipt))
 				require.NoError(t, err)
 				require.Equal(t, receipt, again)

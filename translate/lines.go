@@ -102,7 +102,8 @@ func NewLines(body io.Reader, contentType string, query UploadQuery, limits *Lim
 		return nil, err
 	}
 	var text io.Reader = buffered
-	if l.converted = charset != nil; l.converted {
+	l.converted = charset != nil
+	if l.converted {
 		text = charset.NewDecoder().Reader(buffered)
 	}
 

@@ -127,7 +127,8 @@ func appendHeaders(dst []byte, m *iggy.Message) []byte {
 		if i > 0 {
 			dst = append(dst, ',')
 		}
-		if dst = append(appendQuoted(dst, h.Key), ':'); h.Kind == iggy.String {
+		dst = append(appendQuoted(dst, h.Key), ':')
+		if h.Kind == iggy.String {
 			dst = appendQuoted(dst, h.Value)
 		} else {
 			dst, typed = appendQuoted(dst, h.Text()), true

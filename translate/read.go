@@ -35,18 +35,21 @@ type Read struct {
 func (o *ReadOptions) resolve(limits *Limits, count int) (Read, error) {
 	read := Read{Count: min(count, limits.Messages), MaxBytes: min(defaultReadBytes, limits.ReadBytes)}
 	if o.Count != nil {
-		if read.Count = *o.Count; read.Count < 1 || read.Count > limits.Messages {
+		read.Count = *o.Count
+		if read.Count < 1 || read.Count > limits.Messages {
 			return read, iggy.Invalid(iggy.InvalidField, "count", "must be from 1 to %d", limits.Messages)
 		}
 	}
 	if o.MaxBytes != nil {
-		if read.MaxBytes = *o.MaxBytes; read.MaxBytes < 1 || read.MaxBytes > limits.ReadBytes {
+		read.MaxBytes = *o.MaxBytes
+		if read.MaxBytes < 1 || read.MaxBytes > limits.ReadBytes {
 			return read, iggy.Invalid(iggy.InvalidField, "max_bytes", "must be from 1 to %d", limits.ReadBytes)
 		}
 	}
 	if o.Format != nil {
 		i := slices.Index(formatNames, *o.Format)
-		if read.Format = Format(i); i < 0 {
+		read.Format = Format(i)
+		if i < 0 {
 			return read, iggy.Invalid(iggy.InvalidField, "format", "must be one of auto, json, text, base64")
 		}
 	}

@@ -28,7 +28,8 @@ type SendResult struct {
 // AppendSendResults appends the JSON of SendResults. It is written by hand because every send is answered with it.
 func AppendSendResults(dst []byte, messages []iggy.Message, results []produce.Result) []byte {
 	number := func(field string, n uint64, known bool) {
-		if dst = append(dst, field...); known {
+		dst = append(dst, field...)
+		if known {
 			dst = strconv.AppendInt(dst, safe(n), 10)
 		} else {
 			dst = append(dst, "null"...)

@@ -31,7 +31,8 @@ func scanSend(body []byte, limits *Limits) (produce.Batch, bool) {
 	for more := ok; more; more = ok && s.take(",") {
 		ok = len(s.batch.Messages) < limits.Messages && s.message()
 	}
-	if ok = ok && s.take("]") && s.take("}") && s.take("") && len(s.rest) == 0; !ok {
+	ok = ok && s.take("]") && s.take("}") && s.take("") && len(s.rest) == 0
+	if !ok {
 		s.batch.Free()
 		return produce.Batch{}, false
 	}

@@ -94,7 +94,8 @@ func (l *messageList) UnmarshalJSONFrom(in *jsontext.Decoder) error {
 		if err != nil {
 			return err
 		}
-		if l.headers += len(message.Headers); l.headers > maxHeadersPerRequest {
+		l.headers += len(message.Headers)
+		if l.headers > maxHeadersPerRequest {
 			return iggy.Errorf(iggy.MessageTooLarge, "A request may hold %d headers in all. Split the batch.", maxHeadersPerRequest)
 		}
 		l.Messages, l.Targets = append(l.Messages, message), append(l.Targets, target)
@@ -152,7 +153,8 @@ func checkFields(text []byte, path string, depth int) error {
 		if seen[name] {
 			return iggy.Errorf(iggy.MalformedJSON, "The body is not valid JSON: %s appears twice.", field)
 		}
-		if seen[name] = true; len(seen) > maxHeadersPerRequest/10 {
+		seen[name] = true
+		if len(seen) > maxHeadersPerRequest/10 {
 			return iggy.Errorf(iggy.MessageTooLarge, "An object in the body has more than %d fields.", maxHeadersPerRequest/10)
 		}
 		value, err := in.ReadValue()

@@ -84,12 +84,14 @@ type TopicSettings struct {
 func (s *TopicSettings) Settings(name string) (iggy.TopicSettings, error) {
 	settings := iggy.TopicSettings{Name: name, Durable: s.Durable, Options: present(s.Options)}
 	if s.MessageExpiry != nil {
-		if settings.Expiry = uint64(*s.MessageExpiry); settings.Expiry == 0 {
+		settings.Expiry = uint64(*s.MessageExpiry)
+		if settings.Expiry == 0 {
 			return settings, iggy.Invalid(iggy.InvalidField, "message_expiry", `must be above zero; use "never" to keep messages`)
 		}
 	}
 	if s.MaxSizeBytes != nil {
-		if settings.MaxSize = uint64(*s.MaxSizeBytes); settings.MaxSize == 0 {
+		settings.MaxSize = uint64(*s.MaxSizeBytes)
+		if settings.MaxSize == 0 {
 			settings.MaxSize = iggy.Unlimited
 		}
 	}

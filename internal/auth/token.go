@@ -15,8 +15,9 @@ const (
 	tokenVersion = 1
 	tokenPurpose = "token v1"
 
-	// DefaultTokenLife and LongestTokenLife are those of a scoped token that expires.
+	// DefaultTokenLife is that of a scoped token whose minter asks for none.
 	DefaultTokenLife = 10 * time.Minute
+	// LongestTokenLife bounds one that expires.
 	LongestTokenLife = 30 * 24 * time.Hour
 	// Endless is the life of one that does not.
 	Endless time.Duration = -1

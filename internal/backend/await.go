@@ -15,6 +15,8 @@ import (
 const (
 	// maxParked stays below the 64 blocking polls that a server holds for one session.
 	maxParked = 48
+	// widestParked bounds the polls that one message ends, and that have to be sent again. A wider topic is looked at instead.
+	widestParked = 8
 	// parkTime also bounds how long a new or deleted partition goes unnoticed.
 	parkTime = 2 * time.Second
 )
@@ -23,7 +25,7 @@ const (
 // that is when a message arrives. Elsewhere, and beyond the server's quota, it is after pause.
 func (c *Client) Await(ctx context.Context, ref iggy.TopicRef, seen *iggy.Topic, pause time.Duration) {
 	start := time.Now()
-	if srv, err := c.server(ctx); err == nil && srv.Has(conn.HoldsPolls) && len(seen.Partitions) > 0 {
+	if srv, err := c.server(ctx); err == nil && srv.Has(conn.HoldsPolls) && len(seen.Partitions) > 0 && len(seen.Partitions) <= widestParked {
 		polls := int32(len(seen.Partitions))
 		held := c.parked.Add(polls) <= maxParked && c.park(ctx, ref, seen)
 		c.parked.Add(-polls)

@@ -110,7 +110,8 @@ func (c *Client) closeGaps(ctx context.Context, srv *conn.Server, q query, p *ig
 		for run < min(len(b.Messages), q.count) && b.Messages[run].Offset == want+uint64(run) {
 			run++
 		}
-		if b.Messages = b.Messages[:run]; run > 0 || want >= p.End() || attempt == attempts {
+		b.Messages = b.Messages[:run]
+		if run > 0 || want >= p.End() || attempt == attempts {
 			return b, nil
 		}
 		if srv.Has(conn.FlushMendsPolls) {

@@ -87,7 +87,8 @@ func (c *Client) deliver(ctx context.Context, r *request, deadline time.Time) (l
 	first := nodes.Leader()
 	var hint route
 	if r.routed {
-		if hint, _ = c.backend.routes.Get(r.partitionRef()); hint.node != nil {
+		hint, _ = c.backend.routes.Get(r.partitionRef())
+		if hint.node != nil {
 			first = hint.node
 		}
 	}
@@ -103,7 +104,8 @@ func (c *Client) deliver(ctx context.Context, r *request, deadline time.Time) (l
 		switch {
 		case current == nil && conn.Unreachable(err) && ctx.Err() == nil:
 			hint = route{}
-			if unreached++; unreached >= nodes.Size() {
+			unreached++
+			if unreached >= nodes.Size() {
 				return l, 0, err
 			}
 		case errors.Is(err, conn.ErrNotSent):
@@ -111,7 +113,8 @@ func (c *Client) deliver(ctx context.Context, r *request, deadline time.Time) (l
 		case err != nil && !r.Sent:
 			return l, 0, err
 		case err != nil:
-			if lost++; class != wire.Read || lost > 1 || ctx.Err() != nil || errors.Is(err, conn.ErrSilent) {
+			lost++
+			if class != wire.Read || lost > 1 || ctx.Err() != nil || errors.Is(err, conn.ErrSilent) {
 				return l, 0, conn.LostReply(err, class != wire.Read)
 			}
 		case l.Server.Has(conn.NumbersRequests) && conn.Transient(status): // for a write, attempt has ruled out doubt
@@ -135,7 +138,8 @@ func (c *Client) deliver(ctx context.Context, r *request, deadline time.Time) (l
 			busy.Status = status
 			return l, 0, busy.Because(err)
 		}
-		if n = next; attempt%nodes.Size() == 0 {
+		n = next
+		if attempt%nodes.Size() == 0 {
 			if err = wait.Sleep(ctx, pause); err != nil {
 				return l, 0, err
 			}

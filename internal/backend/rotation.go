@@ -107,7 +107,8 @@ func (m *Member) stepTo(ctx context.Context, topic iggy.TopicRef, p uint32, star
 		if err != nil || b.cmd.Reply.Partition == p {
 			return b, err
 		}
-		if b.Free(); steps > rounds*owned {
+		b.Free()
+		if steps > rounds*owned {
 			return nil, errNotOwner()
 		}
 	}

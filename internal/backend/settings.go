@@ -117,13 +117,15 @@ func asFixedFields(s iggy.TopicSettings, srv *conn.Server, base *iggy.Topic) (wi
 		fixed.Expiry, fixed.MaxSize = orUnlimited(fixed.Expiry), orUnlimited(fixed.MaxSize)
 	}
 	if name, ok := s.Options[iggy.OptionCompression]; ok {
-		if fixed.Compression = uint8(slices.Index(iggy.Compressions, name) + 1); fixed.Compression == 0 {
+		fixed.Compression = uint8(slices.Index(iggy.Compressions, name) + 1)
+		if fixed.Compression == 0 {
 			return fixed, iggy.Invalid(iggy.InvalidOption, "options."+iggy.OptionCompression, `must be "none" or "gzip"`)
 		}
 	}
 	if text, ok := s.Options[iggy.OptionReplication]; ok {
 		factor, err := strconv.ParseUint(text, 10, 8)
-		if fixed.Replication = uint8(factor); err != nil || factor == 0 {
+		fixed.Replication = uint8(factor)
+		if err != nil || factor == 0 {
 			return fixed, iggy.Invalid(iggy.InvalidOption, "options."+iggy.OptionReplication, "must be a number from 1 to 255")
 		}
 	}

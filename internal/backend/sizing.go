@@ -19,6 +19,21 @@ type sizeHint struct {
 	// next is the offset after the poll's messages, and size their average.
 	next uint64
 	size int
+	// largeSize, if set, is that of a message at largeAt before which a poll had to stop.
+	largeAt   uint64
+	largeSize int
+}
+
+func (c *Client) sizeHintFor(f Fetch) sizeHint {
+	hint, _ := c.backend.sizeHints.Get(partitionRef{f.Topic, f.Partition.ID})
+	if hint.createdAt != f.Partition.CreatedAt {
+		return sizeHint{createdAt: f.Partition.CreatedAt}
+	}
+	return hint
+}
+
+func (c *Client) keepSizeHint(f Fetch, hint sizeHint) {
+	c.backend.sizeHints.Add(partitionRef{f.Topic, f.Partition.ID}, hint)
 }
 
 // fitPoll returns how many messages to ask for, and about how large each will be.
@@ -29,7 +44,7 @@ func (c *Client) fitPoll(ctx context.Context, f Fetch) (count, size int, err err
 	count = min(f.Count, max(f.MaxBytes/size, 1))
 	p := f.Partition
 	if largerElsewhere := p.Size > 2*uint64(size)*p.Messages+harmlessReply; largerElsewhere {
-		count, err = c.stopShortOfLarge(ctx, f, count)
+		count, err = c.stopShortOfLarge(ctx, f, count, size)
 	}
 	return count, size, err
 }
@@ -40,39 +55,48 @@ func (c *Client) sizeNear(ctx context.Context, f Fetch) (int, error) {
 	if p.Size <= uint64(f.MaxBytes) {
 		return average, nil
 	}
-	where := partitionRef{f.Topic, p.ID}
-	hint, known := c.backend.sizeHints.Get(where)
-	known = known && hint.createdAt == p.CreatedAt
+	hint := c.sizeHintFor(f)
+	known := hint.size > 0
 	switch {
+	case hint.largeSize > 0 && f.From == hint.largeAt:
+		return hint.largeSize, nil
 	case known && (f.From == hint.next || f.From+1 == hint.next): // a cursor reads its last message again
 		return hint.size, nil
 	case known && hint.size > average/2 && hint.size < average*2, p.Size <= harmlessReply, f.Count == 1, !p.HasFrom(f.From + 1):
 		return average, nil
 	}
-	first, found, err := c.peek(ctx, where, iggy.Start{Kind: iggy.AtOffset, Value: f.From})
+	first, found, err := c.peek(ctx, partitionRef{f.Topic, p.ID}, iggy.Start{Kind: iggy.AtOffset, Value: f.From})
 	if !found {
 		return average, err
 	}
 	return first.size, nil
 }
 
-// stopShortOfLarge lowers a count until so many of the poll's last message would make a harmless reply.
-func (c *Client) stopShortOfLarge(ctx context.Context, f Fetch, count int) (int, error) {
+// stopShortOfLarge lowers a count until the poll's last message is not far larger than size.
+func (c *Client) stopShortOfLarge(ctx context.Context, f Fetch, count, size int) (int, error) {
 	from := max(f.From, f.Partition.Oldest())
 	if !f.Partition.HasFrom(from) {
 		return count, nil
 	}
-	fitting, most := 1, int(min(uint64(count), f.Partition.End()-from))
+	hint, until := c.sizeHintFor(f), f.Partition.End()
+	if hint.largeSize > 0 && hint.largeAt > from {
+		until = min(until, hint.largeAt)
+	}
+	fitting, most := 1, int(min(uint64(count), until-from))
+	large := max(4*size, harmlessReply/4/most)
 	for tried := most; fitting < most; tried = (fitting + most + 1) / 2 {
-		last, _, err := c.peek(ctx, partitionRef{f.Topic, f.Partition.ID}, iggy.Start{Kind: iggy.AtOffset, Value: from + uint64(tried) - 1})
+		offset := from + uint64(tried) - 1
+		last, _, err := c.peek(ctx, partitionRef{f.Topic, f.Partition.ID}, iggy.Start{Kind: iggy.AtOffset, Value: offset})
 		if err != nil {
 			return 0, err
 		}
-		if last.size*tried <= max(harmlessReply/4, 2*f.MaxBytes) {
+		if last.size <= large {
 			fitting = tried
-		} else {
-			most = tried - 1
+			continue
 		}
+		most = tried - 1
+		hint.largeAt, hint.largeSize = offset, last.size
+		c.keepSizeHint(f, hint)
 	}
 	return fitting, nil
 }
@@ -87,6 +111,7 @@ func (c *Client) learnSize(f Fetch, messages []iggy.Message) {
 	for i := range last {
 		bytes += last[i].Size()
 	}
-	hint := sizeHint{createdAt: f.Partition.CreatedAt, next: last[len(last)-1].Offset + 1, size: bytes / len(last)}
-	c.backend.sizeHints.Add(partitionRef{f.Topic, f.Partition.ID}, hint)
+	hint := c.sizeHintFor(f)
+	hint.next, hint.size = last[len(last)-1].Offset+1, bytes/len(last)
+	c.keepSizeHint(f, hint)
 }

@@ -32,7 +32,8 @@ type tally struct {
 
 func (t *tally) add(user uint32, bytes int) {
 	t.total += bytes
-	if t.byUser[user] += bytes; t.byUser[user] == 0 {
+	t.byUser[user] += bytes
+	if t.byUser[user] == 0 {
 		delete(t.byUser, user)
 	}
 }

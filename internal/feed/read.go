@@ -236,7 +236,8 @@ func (s *Service) ReadPartition(ctx context.Context, c *backend.Client, ref iggy
 			until.Recheck = RetryPause
 		}
 		var again bool
-		if seen, again = seen.Await(ctx, read.Into, until); !again {
+		seen, again = seen.Await(ctx, read.Into, until)
+		if !again {
 			return polled, nil
 		}
 	}

@@ -101,7 +101,8 @@ func (g *Group) Seek(ctx context.Context, start feed.Start) ([]iggy.ConsumerOffs
 			return nil, err
 		}
 		target := iggy.ConsumerOffset{Partition: p, Progress: iggy.Progress{Next: next}}
-		if targets = append(targets, target); p.End() > 0 || start.Kind == feed.Oldest {
+		targets = append(targets, target)
+		if p.End() > 0 || start.Kind == feed.Oldest {
 			moves = append(moves, target)
 		}
 	}

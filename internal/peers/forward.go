@@ -46,7 +46,8 @@ func (r *Ring) send(ctx context.Context, p *peer, method, uri string, header htt
 	if err != nil {
 		return nil, false, errors.New("the request's target cannot be forwarded") // err would quote a token in the query
 	}
-	if request.ContentLength = int64(len(body)); len(body) == 0 {
+	request.ContentLength = int64(len(body))
+	if len(body) == 0 {
 		request.Body = http.NoBody
 	}
 	request.Header = header.Clone()

@@ -129,7 +129,8 @@ func (s *Replies) dropOldest(u *userReplies) {
 	r := u.oldestFirst.Remove(u.oldestFirst.Front()).(*record)
 	delete(s.records, r.key)
 	s.size -= r.size()
-	if u.size -= r.size(); u.size == 0 {
+	u.size -= r.size()
+	if u.size == 0 {
 		delete(s.users, r.key.User)
 	}
 }

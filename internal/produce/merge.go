@@ -99,7 +99,8 @@ func (p *Producer) take(key queueKey, q *queue, limits backend.Limits) []*entry 
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if len(q.waiting) == 0 {
-		if q.inFlight--; q.inFlight == 0 {
+		q.inFlight--
+		if q.inFlight == 0 {
 			delete(p.queues, key)
 		}
 		return nil

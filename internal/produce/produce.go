@@ -110,7 +110,8 @@ func stamp(messages []iggy.Message) {
 	now := uint64(time.Now().UnixMicro())
 	for i := range messages {
 		m := &messages[i]
-		if m.Origin = now; m.ID == (iggy.MessageID{}) {
+		m.Origin = now
+		if m.ID == (iggy.MessageID{}) {
 			m.Minted = true
 			binary.BigEndian.PutUint64(m.ID[:], rand.Uint64()&^0xf000|0x4000)
 			binary.BigEndian.PutUint64(m.ID[8:], rand.Uint64()>>2|1<<63)

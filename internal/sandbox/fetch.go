@@ -25,7 +25,8 @@ func (c *conn) fetch(m *wire.Fetch) {
 			}
 			section = wire.FetchSection{Polled: wire.Polled{Partition: target.Partition}, Status: iggy.StatusByteCapTooSmall}
 		}
-		if section.Messages = kept; len(kept) > 0 {
+		section.Messages = kept
+		if len(kept) > 0 {
 			section.Next = kept[len(kept)-1].Offset + 1
 		}
 		m.Reply = append(m.Reply, section)

@@ -213,7 +213,8 @@ func (g *group) join(t *topic, s *session, connection uint32) {
 		}
 	}
 	g.members = append(g.members, joiner)
-	if g.generation++; g.version == wire.V00 || len(g.members) == 1 {
+	g.generation++
+	if g.version == wire.V00 || len(g.members) == 1 {
 		g.deal(t)
 		return
 	}

@@ -101,7 +101,8 @@ func (c *conn) send(m *wire.Send) {
 	if m.Partitioning.Kind != iggy.ByPartition {
 		fatalIf(count == 0 && m.Partitioning.Kind == iggy.ByKey && (v == wire.V07 || v == wire.V08), "a key divides by zero partitions")
 		refuseIf(count == 0, iggy.StatusNoPartitions)
-		if id = iggy.KeyPartition(m.Partitioning.Key, v.FirstPartition(), count); m.Partitioning.Kind == iggy.Balanced {
+		id = iggy.KeyPartition(m.Partitioning.Key, v.FirstPartition(), count)
+		if m.Partitioning.Kind == iggy.Balanced {
 			id, t.turn = v.FirstPartition()+t.turn%count, t.turn+1
 		}
 	}
@@ -155,7 +156,8 @@ func (c *conn) poll(m *wire.Poll) {
 	var g *group
 	if m.Place.Consumer.Group {
 		var allowed bool
-		if g, id, allowed = c.groupPoll(t, m.Place); !allowed {
+		g, id, allowed = c.groupPoll(t, m.Place)
+		if !allowed {
 			if v.Numbered() {
 				m.Reply.Partition = wire.NotOwned
 			}

@@ -85,7 +85,8 @@ func (c *conn) applyOptions(t *topic, given []iggy.Field, create bool) {
 		refuseIf(i < 0, iggy.StatusUnknownOption)
 		refuseIf(!create && !known[i].updatable && c.model.Version >= wire.V010, iggy.StatusOptionNotUpdatable)
 		refuseIf(!create && !known[i].updatable, iggy.StatusUnknownOption)
-		if field = known[i].canonical(field); field.Text() != "0" {
+		field = known[i].canonical(field)
+		if field.Text() != "0" {
 			t.Given = append(slices.DeleteFunc(t.Given, func(f iggy.Field) bool { return f.Key == field.Key }), field)
 		}
 	}

@@ -81,7 +81,8 @@ func (p *partition) current() uint64 { return max(p.next, 1) - 1 }
 
 func (p *partition) record() iggy.Partition {
 	record := iggy.Partition{ID: p.id, CreatedAt: p.createdAt, Segments: 1}
-	if p.catchUp(); p.purgeAt.IsZero() { // the counters show a purge before the polls do
+	p.catchUp()
+	if p.purgeAt.IsZero() { // the counters show a purge before the polls do
 		record.Segments += uint32(len(p.sealed))
 		record.CurrentOffset, record.Size, record.Messages = p.current(), p.size, uint64(len(p.messages))
 	}

@@ -16,7 +16,8 @@ type registry[T any] struct {
 func (r *registry[T]) find(id iggy.Identifier) *T {
 	number, numeric := id.Number()
 	if name, _ := id.Name(); !numeric {
-		if number, numeric = r.byName[name]; !numeric {
+		number, numeric = r.byName[name]
+		if !numeric {
 			return nil
 		}
 	}

@@ -203,7 +203,8 @@ func (c *conn) awaitLogout() Fault {
 }
 
 func (s *Server) dissolve(ended *session) {
-	if ended.ended = true; s.sessions[ended.client] == ended {
+	ended.ended = true
+	if s.sessions[ended.client] == ended {
 		delete(s.sessions, ended.client)
 	}
 	s.eachGroup(func(t *topic, g *group) { g.leave(t, ended) })

@@ -94,7 +94,8 @@ func (c *conn) checkSpelling(name string) {
 
 // newID returns the id of a new stream, topic or group: the caller's on 0.0, and otherwise free.
 func (c *conn) newID(asked, free uint32, name string) uint32 {
-	if c.checkSpelling(name); c.model.Version > wire.V00 {
+	c.checkSpelling(name)
+	if c.model.Version > wire.V00 {
 		return free
 	}
 	fatalIf(asked == 0, "a create has id 0")
@@ -177,7 +178,8 @@ func (c *conn) applyTopic(cmd wire.Command) bool {
 		t := c.managedTopic(m.Topic)
 		updated := *t
 		c.configure(&updated, m.Settings, m.Options, false)
-		if c.checkSpelling(m.Name); m.Name != "" {
+		c.checkSpelling(m.Name)
+		if m.Name != "" {
 			t.stream.topics.rename(t.ID, &updated.Name, m.Name, iggy.StatusTopicNameExists, c.model.noTokens)
 		}
 		t.Topic = updated.Topic

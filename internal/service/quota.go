@@ -75,7 +75,8 @@ func (s *streamLimit) Close(user uint32) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.open--
-	if s.byUser[user]--; s.byUser[user] == 0 {
+	s.byUser[user]--
+	if s.byUser[user] == 0 {
 		delete(s.byUser, user)
 	}
 }

@@ -78,7 +78,8 @@ func (m *Fetch) reply(c *coder) {
 			continue
 		}
 		section := coder{v: c.v, decoding: true, buf: c.take(int(b.size))}
-		if section.decodePolled(&m.Reply[i].Polled, b.count); section.err != nil {
+		section.decodePolled(&m.Reply[i].Polled, b.count)
+		if section.err != nil {
 			c.fail(section.err)
 		}
 	}

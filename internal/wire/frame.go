@@ -181,7 +181,8 @@ func DecodeReply(v Version, cmd Command, body []byte) (iggy.Status, error) {
 	c := coder{v: v, decoding: true, buf: body}
 	if v.Numbered() && spec.hasResult() {
 		var status iggy.Status
-		if c.result(&status); status != 0 && c.err == nil && len(c.buf) == 0 {
+		c.result(&status)
+		if status != 0 && c.err == nil && len(c.buf) == 0 {
 			return status, nil
 		} else if status != 0 {
 			c.failf("a refusal has a body")

@@ -57,7 +57,8 @@ func (c *coder) decodePolled(p *Polled, count uint32) {
 			continue
 		}
 		var m iggy.Message
-		if c.storedMessage(&m); c.err == nil {
+		c.storedMessage(&m)
+		if c.err == nil {
 			p.Messages = append(p.Messages, m)
 		}
 	}

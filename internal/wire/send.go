@@ -11,7 +11,8 @@ func (c *coder) partitioning(p *iggy.Partitioning) {
 		c.width4()
 		c.u32(&p.Partition)
 	case iggy.ByKey:
-		if c.bytes8(&p.Key); p.Key == "" {
+		c.bytes8(&p.Key)
+		if p.Key == "" {
 			c.failf("a key is empty")
 		}
 	default:

@@ -124,7 +124,8 @@ func TestRecordedReplies(t *testing.T) {
 		if answer.Status != 0 || !v.Numbered() && len(means) == 1 {
 			values = nil
 		}
-		if answer.Empty = answer.Status == 0 && values == nil && spec.emptyIsMissing; answer.Empty {
+		answer.Empty = answer.Status == 0 && values == nil && spec.emptyIsMissing
+		if answer.Empty {
 			require.ErrorIs(t, err, ErrMissing)
 		} else {
 			require.NoError(t, err)

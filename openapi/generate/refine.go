@@ -106,7 +106,8 @@ func refineOperation(path string, op *openapi3.Operation) {
 	for _, match := range placeholder.FindAllStringSubmatch(path, -1) {
 		known := pathParameters[match[1]]
 		p := openapi3.NewPathParameter(match[1]).WithDescription(known.description).WithSchema(openapi3.NewStringSchema().WithMinLength(1))
-		if p.Example = known.example; known.example == "" {
+		p.Example = known.example
+		if known.example == "" {
 			p.Example, p.Schema.Value = 0, openapi3.NewInt64Schema().WithMin(0)
 		}
 		parameters = append(parameters, &openapi3.ParameterRef{Value: p})

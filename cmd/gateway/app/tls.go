@@ -19,7 +19,8 @@ func clientTLS(flag, caFile, serverName string) (*tls.Config, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", flag, err)
 	}
-	if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(pem) {
+	config.RootCAs = x509.NewCertPool()
+	if !config.RootCAs.AppendCertsFromPEM(pem) {
 		return nil, fmt.Errorf("%s: %s holds no PEM certificate", flag, caFile)
 	}
 	return config, nil
