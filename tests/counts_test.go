@@ -64,6 +64,9 @@ func TestAMessageToManyListenersCostsFewCommands(t *testing.T) {
 
 func TestAMessageToManyWaitingWorkersCostsFewCommands(t *testing.T) {
 	realOr(t, dialects[1:], func(t *testing.T, w *world) {
+		if w.dialect == "0.0" {
+			t.Skip("a member has to poll its way round to each partition there")
+		}
 		topic := w.topic(16)
 		group := w.group(topic)
 		for partition := range 16 {

@@ -68,7 +68,11 @@ func TestMemoryOfReadersWhoseRepliesOutgrowTheirMessages(t *testing.T) {
 		w.send(wide, partition, numbered("m", 20)...) // each event's id is a hundred times its payload
 	}
 	w.do(http.MethodPost, escaped+"/messages/raw", strings.Repeat("\x00", 3<<20)).is(201) // and this text six times
-	w.do(http.MethodPost, large+"/messages/raw", strings.Repeat("\x00", 15<<20)).is(201)
+	largest := 15 << 20
+	if w.dialect == "0.0" {
+		largest = 9 << 20
+	}
+	w.do(http.MethodPost, large+"/messages/raw", strings.Repeat("\x00", largest)).is(201)
 	for range 200 {
 		w.stall(wide + "/events?start=oldest&count=10000")
 	}

@@ -82,7 +82,7 @@ func compareFeeds(rig *rig, only *regexp.Regexp) error {
 		resetPeak(rig.gateway.Process.Pid)
 		results, err := inTurns(rig.Rounds,
 			func() (feedResult, error) { return rig.feedThroughGateway(work) },
-			func() (feedResult, error) { return centrifugo.measure(work, rig.Duration) })
+			func() (feedResult, error) { return centrifugo.measure(work) })
 		if err != nil {
 			return err
 		}
@@ -110,13 +110,13 @@ func (r *rig) feedThroughGateway(work fanOut) (feedResult, error) {
 			return err
 		},
 	}
-	return gateway.measure(work, r.Duration)
+	return gateway.measure(work)
 }
 
 // measure fails unless every stream gets every message. A delay runs from when a message was due to be published.
-func (s *feedServer) measure(work fanOut, duration time.Duration) (feedResult, error) {
-	const warmUps = 3
-	messages := int(duration.Seconds() * float64(work.perSecond))
+func (s *feedServer) measure(work fanOut) (feedResult, error) {
+	const warmUps, seconds = 3, 5
+	messages := seconds * work.perSecond
 	origin := time.Now()
 	delays := make([][]time.Duration, work.streams)
 	var readers errgroup.Group

@@ -20,7 +20,7 @@ type options struct {
 	Username string        `default:"iggy"`
 	Password string        `default:"iggy"           env:"IGGY_TEST_PASSWORD"`
 	Rounds   int           `default:"6"`
-	Duration time.Duration `default:"3s"             help:"Length of one measurement."`
+	Duration time.Duration `default:"3s"             help:"Length of one measurement against Iggy's HTTP API."`
 	Only     string        `help:"A regular expression that picks workloads by name."`
 	Gateway  string        `help:"A gateway binary to use instead of building one."`
 
