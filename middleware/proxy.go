@@ -24,6 +24,9 @@ func TrustProxies(networks []netip.Prefix) func(http.Handler) http.Handler {
 // CallerHost returns the caller's IP address, and whether it is another than that of the connection.
 func CallerHost(r *http.Request) (host string, proxied bool) {
 	host, _, _ = net.SplitHostPort(r.RemoteAddr) // an address that is not host:port counts as one caller
+	if len(r.Header["X-Forwarded-For"]) == 0 {
+		return host, false
+	}
 	if named := chimiddleware.GetClientIP(r.Context()); named != "" && named != host {
 		return named, true
 	}

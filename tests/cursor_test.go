@@ -178,3 +178,15 @@ func TestWaitingUsesTheBlockingPollWithinItsQuota(t *testing.T) {
 		require.Zero(t, w.metric(`messaging_client_operation_duration_seconds_count\{error_type="server_limit_reached".*\}`))
 	})
 }
+
+// Only the head of such a message is kept, for its timestamp.
+func TestACursorStandsAfterALargeMessage(t *testing.T) {
+	everywhere(t, func(_ *testing.T, w *world) {
+		topic := w.topic(1)
+		w.send(topic, 0, "small", strings.Repeat("large", 100_000))
+		cursor := w.get(topic + "/messages?start=newest").holds().text("cursor")
+		w.get(topic+"/messages?cursor="+cursor).holds().has("gaps", "[]")
+		w.send(topic, 0, "next")
+		w.get(topic+"/messages?cursor="+cursor).holds("next").has("gaps", "[]")
+	})
+}
