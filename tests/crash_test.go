@@ -107,6 +107,9 @@ func TestNothingIsSkippedWhenALostOffsetIsFilledAgain(t *testing.T) {
 		m.crash()
 		m.send(topic, 0, numbered("new", 8)...)
 		m.restart() // after which every server that reissues offsets has the old stored one again
+		if m.dialect == "0.8" {
+			m.get(group+"/offsets").has("0.lag", "8")
+		}
 		m.finish(topic, group, numbered("new", 8)...)
 	})
 }

@@ -35,10 +35,12 @@ func (g *Group) Offsets(ctx context.Context, only *uint32) ([]iggy.ConsumerOffse
 	if err != nil {
 		return nil, err
 	}
+	// By number, as members name the group, so that what the backend remembers of their offsets applies.
+	ref := iggy.GroupRef{TopicRef: g.ref.TopicRef, Group: iggy.Number(g.Key.ID)}
 	var owners map[uint32]*member
 	offsets := make([]iggy.ConsumerOffset, 0, len(partitions))
 	for _, p := range partitions {
-		progress, readable, err := g.seen.Client.GroupProgress(ctx, g.ref, &p)
+		progress, readable, err := g.seen.Client.GroupProgress(ctx, ref, &p)
 		if !readable && err == nil {
 			if owners == nil {
 				var done func()
