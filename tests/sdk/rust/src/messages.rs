@@ -176,6 +176,19 @@ impl Check {
         Ok(())
     }
 
+    /// Syncs until the only member has every partition: they take up a new owner one by one.
+    async fn whole_assignment(&self, group: &Identifier) -> Result<serde_json::Value, IggyError> {
+        let Self { sdk, stream, topic, .. } = self;
+        let partitions = sdk.get_topic(stream, topic).await?.map_or(0, |found| found.partitions.len());
+        loop {
+            let assignment = sdk.sync_consumer_group(stream, topic, group).await?;
+            if assignment.as_ref().is_some_and(|assigned| assigned.partitions.len() == partitions) {
+                return Ok(json!(assignment));
+            }
+            sleep(Duration::from_millis(5)).await;
+        }
+    }
+
     pub async fn groups(&self) -> Outcome {
         let Self { sdk, proxy, stream, topic, .. } = self;
         proxy.record(
@@ -205,7 +218,7 @@ impl Check {
         let group = Identifier::named("workers")?;
         sdk.join_consumer_group(stream, topic, &group).await?;
         proxy.record("join group", Write(148), Null);
-        proxy.record("sync group", Read(606), json!(sdk.sync_consumer_group(stream, topic, &group).await?));
+        proxy.record("sync group", Read(606), timeout(PATIENCE, self.whole_assignment(&group)).await??);
         sdk.store_consumer_offset(&Consumer::group(group.clone()), stream, topic, Some(1), 3).await?;
         proxy.record("store group offset", Write(161), Null);
         proxy.record(
