@@ -15,6 +15,7 @@ import (
 
 	"iggy-gateway/internal/auth"
 	"iggy-gateway/internal/backend"
+	"iggy-gateway/internal/backend/conn"
 	"iggy-gateway/internal/feed"
 	"iggy-gateway/internal/group"
 	"iggy-gateway/internal/iggy"
@@ -38,8 +39,8 @@ func (w *world) core(t *testing.T, groupPath string, onCommand func(context.Cont
 	t.Helper()
 	logger := slog.New(slog.DiscardHandler)
 	b := backend.New(backend.Config{
-		Addresses: []string{w.backend}, Timeout: time.Minute, Recheck: time.Hour, PoolSize: 1, MaxConnections: 99, MaxCredentials: 9,
-		GatewayVersion: "test", Logger: logger, OnCommand: onCommand,
+		Config:  conn.Config{Addresses: []string{w.backend}, Timeout: time.Minute, MaxConnections: 99, GatewayVersion: "test", Logger: logger},
+		Recheck: time.Hour, PoolSize: 1, MaxCredentials: 9, OnCommand: onCommand,
 	})
 	c := &core{backend: b, feeds: feed.New(feed.Config{WindowBytes: 1 << 20, Logger: logger})}
 	c.groups = group.New(group.Config{MemberIdle: time.Hour, MaxMembers: 9, Logger: logger}, c.feeds)

@@ -4,8 +4,6 @@ package backend
 
 import (
 	"context"
-	"crypto/tls"
-	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -19,26 +17,15 @@ import (
 	"iggy-gateway/internal/wire"
 )
 
-// Config says where the server is and how much of it the gateway may use. Every field but
-// Dialect, TLS and OnCommand is required.
+// Config says where the server is and how much of it the gateway may use. Every field but OnCommand is required.
 type Config struct {
-	// Addresses are one server, or some nodes of a cluster.
-	Addresses []string
-	// Dialect, if set, refuses a server that speaks any other.
-	Dialect string
-	TLS     *tls.Config
-	// Timeout bounds the wait for one reply, and separately the time spent repeating one command.
-	Timeout time.Duration
+	conn.Config
 	// Recheck is the longest that a credential is trusted without a new login.
 	// One that nobody has used for as long loses its connections.
 	Recheck time.Duration
 	// PoolSize bounds one credential's pooled connections to one node.
 	PoolSize       int
-	MaxConnections int
 	MaxCredentials int
-	// GatewayVersion is announced at login.
-	GatewayVersion string
-	Logger         *slog.Logger
 	// OnCommand is told of every command, with the context of the request that caused it.
 	OnCommand func(context.Context, CommandEvent)
 }
@@ -83,10 +70,7 @@ func New(cfg Config) *Backend {
 		knownOffsets: newCache[wire.Place, knownOffset](rememberedOffsets),
 		clients:      map[iggy.Credential]*Client{},
 	}
-	b.dialer = conn.NewDialer(conn.Config{
-		Addresses: cfg.Addresses, Dialect: cfg.Dialect, TLS: cfg.TLS, Timeout: cfg.Timeout, MaxConnections: cfg.MaxConnections,
-		GatewayVersion: cfg.GatewayVersion, Logger: cfg.Logger, Guard: guard, MakeRoom: b.dropIdlestClient,
-	})
+	b.dialer = conn.NewDialer(cfg.Config, conn.Hooks{Guard: guard, MakeRoom: b.dropIdlestClient})
 	b.dialer.Background(b.keepClientsChecked)
 	return b
 }

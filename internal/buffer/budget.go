@@ -121,9 +121,6 @@ func (b *Budget) Used() int {
 	return b.used.total
 }
 
-// Release gives the bytes back. Releasing twice is harmless.
-func (r *Reservation) Release() { r.Shrink(0) }
-
 // Shrink gives back the bytes above size.
 func (r *Reservation) Shrink(size int) {
 	if r.size <= size {

@@ -24,7 +24,7 @@ func TestBodiesThatOutgrowTheBudgetTogetherDoNotAllWait(t *testing.T) {
 
 		require.Equal(t, iggy.Overloaded, iggy.CodeOf(b.Grow(t.Context(), &second, 1, 5*mib)))
 		require.Equal(t, 6*mib, b.Used(), "both keep what they hold until they release it")
-		second.Release()
+		second.Shrink(0)
 		require.NoError(t, <-grown)
 		require.Equal(t, 5*mib, b.Used())
 		require.Zero(t, time.Since(start))
@@ -39,8 +39,8 @@ func TestOneUserLeavesAQuarterToTheOthers(t *testing.T) {
 		require.Equal(t, iggy.Overloaded, iggy.CodeOf(b.Grow(t.Context(), &more, 1, mib)))
 		require.Equal(t, time.Second, time.Since(start))
 		require.NoError(t, b.Grow(t.Context(), &other, 2, 2*mib))
-		large.Release()
-		large.Release()
+		large.Shrink(0)
+		large.Shrink(0)
 		require.Equal(t, 2*mib, b.Used())
 	})
 }

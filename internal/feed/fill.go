@@ -44,6 +44,8 @@ type span struct {
 	run      *run
 }
 
+func (s span) between(from, until uint64) span { return span{between(s.messages, from, until), s.run} }
+
 func (s *span) has(offset uint64) bool {
 	return s != nil && offset >= s.messages[0].Offset && offset <= s.messages[len(s.messages)-1].Offset
 }
@@ -94,7 +96,7 @@ func (s *Snapshot) prefetch(ctx context.Context, earlier *Snapshot) {
 		if check := s.checkOf(p); check != nil {
 			fetched++
 			f := backend.Fetch{Partition: p, From: max(was.End(), 1) - 1, Count: mostMessages, MaxBytes: readAheadBytes}
-			_, _, _ = s.fromWindow(ctx, check, &f) // the readers meet any failure again
+			_, _ = s.fromWindow(ctx, check, &f) // the readers meet any failure again
 		}
 	}
 }
@@ -107,40 +109,40 @@ type windowRead struct {
 	from, until uint64
 }
 
-// fromWindow returns consecutive messages from f.From on, and their run. With none, the reader has to poll for itself.
-func (s *Snapshot) fromWindow(ctx context.Context, check *windowCheck, f *backend.Fetch) ([]iggy.Message, *run, error) {
+// fromWindow returns consecutive messages from f.From on. With none, the reader has to poll for itself.
+func (s *Snapshot) fromWindow(ctx context.Context, check *windowCheck, f *backend.Fetch) (span, error) {
 	p, store := f.Partition, s.service.windows
 	if f.From < p.Oldest() || f.From >= p.End() {
-		return nil, nil, nil
+		return span{}, nil
 	}
 	wanted := min(f.Count, f.MaxBytes/p.AverageSize()+2) // one more, since a cursor reads its last message again
 	read := windowRead{s, check, p, f.From, min(p.End(), f.From+uint64(wanted))}
 	const rounds = 3 // another reader's command, one's own, and the look at its result
 	for round := 1; ; round++ {
 		if polled := check.polled.Load(); polled.has(read.from) {
-			return between(polled.messages, read.from, read.until), polled.run, nil
+			return polled.between(read.from, read.until), nil
 		}
 		held, generation := store.find(check.window, read.from)
 		if held != nil && generation == check.confirmed.Load() {
 			check.window.hit.Store(true)
-			return between(held.messages, read.from, read.until), held, nil
+			return span{held.messages, held}.between(read.from, read.until), nil
 		}
 		missing := store.holeIn(check.window, read.from, read.until)
 		count := read.fillCount(missing)
 		if round == rounds || held == nil && count == 0 {
-			return nil, nil, nil
+			return span{}, nil
 		}
 		if running := read.takeTurn(); running != nil {
 			select {
 			case <-running:
 				continue
 			case <-ctx.Done():
-				return nil, nil, wait.Abandoned(ctx)
+				return span{}, wait.Abandoned(ctx)
 			}
 		}
-		messages, polled, err := read.update(ctx, missing, count)
-		if err != nil || len(messages) > 0 || held == nil {
-			return messages, polled, err
+		polled, err := read.update(ctx, missing, count)
+		if err != nil || len(polled.messages) > 0 || held == nil {
+			return polled, err
 		}
 	}
 }
@@ -184,20 +186,20 @@ func (r *windowRead) fillCount(h hole) int {
 }
 
 // update fills a hole if count is above 0, and otherwise checks the witness. It returns any of the read's first messages that it polled.
-func (r *windowRead) update(ctx context.Context, h hole, count int) ([]iggy.Message, *run, error) {
+func (r *windowRead) update(ctx context.Context, h hole, count int) (span, error) {
 	defer r.endTurn()
 	store := r.service.windows
 	if count > 0 && store.fills.Try() {
 		defer store.fills.Release()
-		messages, polled, err := r.fill(ctx, h, count)
-		if err != nil || polled != nil {
-			return messages, polled, err
+		polled, err := r.fill(ctx, h, count)
+		if err != nil || polled.run != nil {
+			return polled, err
 		}
 	}
 	if h.from == r.from {
-		return nil, nil, nil
+		return span{}, nil
 	}
-	return nil, nil, r.confirm(ctx, h)
+	return span{}, r.confirm(ctx, h)
 }
 
 // confirm checks the witness that a window had, and empties the window if that is gone.
@@ -221,14 +223,14 @@ func (r *windowRead) witnessStands(ctx context.Context, h hole) (bool, error) {
 	return err == nil && mark == h.witness, err
 }
 
-func (r *windowRead) fill(ctx context.Context, h hole, count int) ([]iggy.Message, *run, error) {
+func (r *windowRead) fill(ctx context.Context, h hole, count int) (span, error) {
 	from, hasWitness := h.from, h.generation != 0
 	if hasWitness && from == h.witness.Offset+1 && from > r.p.Oldest() {
 		from, count = from-1, count+1
 	}
 	messages, footprint, err := r.pollToKeep(ctx, from, count)
 	if len(messages) == 0 {
-		return nil, nil, err
+		return span{}, err
 	}
 
 	// Messages below the witness need no check: if they are from after a purge, the witness is gone, and they go with it.
@@ -241,20 +243,20 @@ func (r *windowRead) fill(ctx context.Context, h hole, count int) ([]iggy.Messag
 	default:
 		checked = true
 		if stands, err = r.witnessStands(ctx, h); err != nil {
-			return nil, nil, err
+			return span{}, err
 		}
 	}
 	store := r.service.windows
-	polled := store.newRun(r.window, messages, footprint, r.recent(from))
-	generation := store.add(polled, h.generation, !stands)
+	polled := span{messages, store.newRun(r.window, messages, footprint, r.recent(from))}
+	generation := store.add(polled.run, h.generation, !stands)
 	if checked && generation != 0 {
 		r.confirmed.Store(generation)
 	}
-	r.polled.Store(&span{messages, polled})
+	r.polled.Store(&polled)
 	if r.from < from {
-		return nil, polled, nil
+		return span{run: polled.run}, nil
 	}
-	return between(messages, r.from, r.until), polled, nil
+	return polled.between(r.from, r.until), nil
 }
 
 // pollToKeep returns consecutive messages that begin exactly at an offset, and the memory that they point into.

@@ -99,15 +99,14 @@ func (s *scan) run(ctx context.Context) (current uint64, err error) {
 	}
 	for more := true; more; more = more && s.From < s.Partition.End() {
 		s.MaxBytes = max(s.into.Room(), 1)
-		var shared []iggy.Message
-		var held *run
+		var shared span
 		if check != nil {
-			if shared, held, err = s.seen.fromWindow(ctx, check, &s.Fetch); err != nil {
+			if shared, err = s.seen.fromWindow(ctx, check, &s.Fetch); err != nil {
 				return current, err
 			}
 		}
-		if len(shared) > 0 {
-			more, err = s.passShared(shared, held)
+		if len(shared.messages) > 0 {
+			more, err = s.passShared(shared)
 		} else {
 			more, err = s.pollAndPass(ctx, &current)
 		}
@@ -121,11 +120,12 @@ func (s *scan) run(ctx context.Context) (current uint64, err error) {
 	return current, nil
 }
 
-func (s *scan) passShared(messages []iggy.Message, held *run) (more bool, err error) {
+func (s *scan) passShared(shared span) (more bool, err error) {
+	messages := shared.messages
 	if err := s.into.Reserve(min(len(messages)*messages[0].Size(), s.MaxBytes)); err != nil {
 		return false, err
 	}
-	return s.pass(messages, held)
+	return s.pass(messages, shared.run)
 }
 
 func (s *scan) pollAndPass(ctx context.Context, current *uint64) (more bool, err error) {

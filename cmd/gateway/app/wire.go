@@ -10,6 +10,7 @@ import (
 	"iggy-gateway/api"
 	"iggy-gateway/internal/auth"
 	"iggy-gateway/internal/backend"
+	"iggy-gateway/internal/backend/conn"
 	"iggy-gateway/internal/feed"
 	"iggy-gateway/internal/group"
 	"iggy-gateway/internal/iggy"
@@ -48,9 +49,11 @@ func (g *Gateway) wire(toBackend, toPeers *tls.Config) error {
 	feeds := feed.New(feed.Config{WindowBytes: int(cfg.WindowMemory), Logger: g.logger})
 	parts := service.Config{
 		Backend: backend.New(backend.Config{
-			Addresses: addresses, Dialect: cfg.Dialect, TLS: toBackend, Timeout: cfg.BackendTimeout, Recheck: cfg.Recheck,
-			PoolSize: cfg.PoolSize, MaxConnections: cfg.MaxBackendConnections, MaxCredentials: cfg.MaxCredentials,
-			GatewayVersion: Version(), Logger: g.logger, OnCommand: t.RecordCommand,
+			Config: conn.Config{
+				Addresses: addresses, Dialect: cfg.Dialect, TLS: toBackend, Timeout: cfg.BackendTimeout,
+				MaxConnections: cfg.MaxBackendConnections, GatewayVersion: Version(), Logger: g.logger,
+			},
+			Recheck: cfg.Recheck, PoolSize: cfg.PoolSize, MaxCredentials: cfg.MaxCredentials, OnCommand: t.RecordCommand,
 		}),
 		Producer: produce.New(produce.Hooks{
 			Merged: t.TraceMerged,

@@ -27,6 +27,10 @@ type Config struct {
 	// GatewayVersion is announced at login.
 	GatewayVersion string
 	Logger         *slog.Logger
+}
+
+// Hooks are what a Dialer asks of its owner.
+type Hooks struct {
 	// Guard may refuse a command just before it is sent.
 	Guard func(*Server, wire.Command) error
 	// MakeRoom is called at MaxConnections, and reports whether it has begun to close some.
@@ -39,6 +43,7 @@ const pingInterval = 4 * time.Second
 // A Dialer opens links, keeps them alive, and closes them all in the end.
 type Dialer struct {
 	cfg     Config
+	hooks   Hooks
 	Cluster *Cluster
 	// Life ends at Close. Work that several callers share runs under it, not under any one caller's context.
 	Life  context.Context
@@ -56,8 +61,8 @@ type Dialer struct {
 }
 
 // NewDialer returns a Dialer. It connects only when it is first used.
-func NewDialer(cfg Config) *Dialer {
-	d := &Dialer{cfg: cfg, Cluster: newCluster(cfg.Addresses), links: map[*Link]struct{}{}, checking: wait.NewLock()}
+func NewDialer(cfg Config, hooks Hooks) *Dialer {
+	d := &Dialer{cfg: cfg, hooks: hooks, Cluster: newCluster(cfg.Addresses), links: map[*Link]struct{}{}, checking: wait.NewLock()}
 	d.Life, d.end = context.WithCancel(context.Background())
 	d.tasks.Go(d.keepAlive)
 	return d

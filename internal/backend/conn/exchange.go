@@ -88,7 +88,7 @@ func (l *Link) Ask(ctx context.Context, cmd wire.Command) (iggy.Status, error) {
 //
 // After a failure, r.Sent says whether the request may have been applied.
 func (l *Link) Exchange(ctx context.Context, r *Request) (iggy.Status, error) {
-	if err := l.dialer.cfg.Guard(l.Server, r.Cmd); err != nil {
+	if err := l.dialer.hooks.Guard(l.Server, r.Cmd); err != nil {
 		return 0, err
 	}
 	if ctx.Err() != nil {

@@ -108,7 +108,7 @@ func (d *Dialer) makeRoomForLink() error {
 	d.linksMu.Lock()
 	full := len(d.links) >= d.cfg.MaxConnections
 	d.linksMu.Unlock()
-	if full && !d.cfg.MakeRoom() {
+	if full && !d.hooks.MakeRoom() {
 		return iggy.Errorf(iggy.Overloaded,
 			"All %d connections to Iggy are in use. Nothing was written; retry shortly, or raise --max-backend-connections.",
 			d.cfg.MaxConnections)
