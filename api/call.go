@@ -31,6 +31,7 @@ type call struct {
 	// What the path names.
 	topic    iggy.TopicRef
 	group    iggy.Identifier
+	queue    string
 	consumer iggy.Identifier
 	user     iggy.Identifier
 	number   uint32 // a partition or a client
@@ -40,6 +41,8 @@ type call struct {
 }
 
 func (c *call) groupRef() iggy.GroupRef { return iggy.GroupRef{TopicRef: c.topic, Group: c.group} }
+
+func (c *call) queueRef() iggy.QueueRef { return iggy.QueueRef{TopicRef: c.topic, Queue: c.queue} }
 
 func (a *API) serve(route route) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
@@ -78,7 +81,7 @@ func (c *call) admit(route *route) error {
 		return err
 	}
 	// The session checks this too. Here it spares Iggy a login, and the gateway a body.
-	if err := principal.Allows(route.action, c.groupRef()); err != nil {
+	if err := principal.Allows(route.action, auth.Target{GroupRef: c.groupRef(), Queue: c.queue}); err != nil {
 		return err
 	}
 
@@ -119,6 +122,8 @@ func (c *call) readPath() (err error) {
 			telemetry.NameDestination(c.ctx, params.Values[0], value)
 		case "group":
 			c.group, err = translate.Identifier(name, value)
+		case "queue":
+			c.queue, err = translate.QueueName(value)
 		case "consumer":
 			c.consumer, err = translate.Identifier(name, value)
 		case "user":

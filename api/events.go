@@ -46,7 +46,7 @@ func (a *API) streamEvents(c *call) error {
 	}
 	into := eventSink{&sink{call: c, format: query.Format, framing: translate.InEvent, limit: min(query.MaxBytes, largestEventWrite)}, &tail.Cursor}
 	into.before = func(dst []byte) []byte { return translate.AppendEventHead(dst, &tail.Cursor) }
-	into.after = translate.EventEnd
+	into.after = []byte(translate.EventEnd)
 	c.openEvents()
 	const oftenest = 10 * time.Millisecond
 	interval := min(max(cmp.Or(query.Wait, positionInterval), oftenest), positionInterval)

@@ -7,27 +7,40 @@ import (
 
 	"iggy-gateway/internal/group"
 	"iggy-gateway/internal/iggy"
+	"iggy-gateway/internal/queue"
 	"iggy-gateway/internal/service"
 	"iggy-gateway/internal/telemetry"
 	"iggy-gateway/middleware"
 )
 
-// managing runs a handler for a group, on the replica that has its members and leases.
+// These run a handler for a group or a queue, on the replica that has its leases.
+
 func managing(handle func(*call, *group.Group) error) func(*call) error {
-	return withGroup((*service.Session).ManageGroup, handle)
+	return atOwner((*call).groupRef, (*service.Session).ManageGroup, handle)
 }
 
-// working is managing for the routes of a worker.
 func working(handle func(*call, service.Worker) error) func(*call) error {
-	return withGroup((*service.Session).Work, handle)
+	return atOwner((*call).groupRef, (*service.Session).Work, handle)
 }
 
-func withGroup[G any](find func(*service.Session, context.Context, iggy.GroupRef) (G, error), handle func(*call, G) error) func(*call) error {
+func managingQueue(handle func(*call, *queue.Queue) error) func(*call) error {
+	return atOwner((*call).queueRef, (*service.Session).ManageQueue, handle)
+}
+
+func managingQueueOnce(handle func(*call, *queue.Queue) error) func(*call) error {
+	return atOwner((*call).queueRef, (*service.Session).ManageQueueOnce, handle)
+}
+
+func workingQueue(handle func(*call, service.QueueWorker) error) func(*call) error {
+	return atOwner((*call).queueRef, (*service.Session).WorkQueue, handle)
+}
+
+func atOwner[Ref, Found any](ref func(*call) Ref, find func(*service.Session, context.Context, Ref) (Found, error), handle func(*call, Found) error) func(*call) error {
 	return func(c *call) error {
 		if _, err := c.smallBody(); err != nil { // first, since it may have to be forwarded
 			return err
 		}
-		found, err := find(c.session, c.ctx, c.groupRef())
+		found, err := find(c.session, c.ctx, ref(c))
 		if err != nil {
 			return err
 		}

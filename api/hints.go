@@ -5,6 +5,7 @@ import (
 
 	"iggy-gateway/internal/backend"
 	"iggy-gateway/internal/iggy"
+	"iggy-gateway/internal/queue"
 	"iggy-gateway/translate"
 )
 
@@ -28,6 +29,8 @@ func hintFor(err error) string {
 		return "Or mint a scoped token with POST /tokens."
 	case errors.Is(err, backend.ErrResizeByUpdate):
 		return "Use PUT on the topic's /partitions."
+	case errors.Is(err, queue.ErrWorkerRights):
+		return `An administrator grants them all with POST {"user": …} on the queue's /grant.`
 	default:
 		return hints[iggy.CodeOf(err)]
 	}

@@ -26,6 +26,7 @@ const (
 	partitionPath = topicPath + "/partitions/{partition}"
 	consumerPath  = topicPath + "/consumers/{consumer}"
 	groupPath     = topicPath + "/consumer-groups/{group}"
+	queuePath     = topicPath + "/queues/{queue}"
 	userPath      = "/users/{user}"
 
 	get   = http.MethodGet
@@ -101,6 +102,21 @@ func (a *API) routes() []route {
 		{method: put, pattern: groupPath + "/offsets/{partition}", handle: managing(a.storeGroupOffset)},
 		{method: del, pattern: groupPath + "/offsets/{partition}", handle: managing(a.deleteGroupOffset)},
 		{method: post, pattern: groupPath + "/seek", handle: managing(a.seek)},
+
+		{method: get, pattern: topicPath + "/queues", handle: a.listQueues},
+		{method: post, pattern: topicPath + "/queues", handle: a.createQueue},
+		{method: get, pattern: queuePath, handle: managingQueue(a.getQueue)},
+		{method: patch, pattern: queuePath, handle: managingQueue(a.updateQueue)},
+		{method: del, pattern: queuePath, handle: managingQueue(a.deleteQueue)},
+		{method: post, pattern: queuePath + "/receive", handle: workingQueue(a.receiveFromQueue), action: work},
+		{method: post, pattern: queuePath + "/ack", handle: workingQueue(a.ackInQueue), action: work},
+		{method: post, pattern: queuePath + "/release", handle: workingQueue(a.releaseInQueue), action: work},
+		{method: post, pattern: queuePath + "/reject", handle: workingQueue(a.rejectInQueue), action: work},
+		{method: post, pattern: queuePath + "/extend", handle: workingQueue(a.extendInQueue), action: work},
+		{method: get, pattern: queuePath + "/leases", handle: managingQueue(a.listQueueLeases)},
+		{method: post, pattern: queuePath + "/redrive", handle: managingQueueOnce(a.redriveQueue)},
+		{method: post, pattern: queuePath + "/seek", handle: managingQueue(a.seekQueue)},
+		{method: post, pattern: queuePath + "/grant", handle: managingQueue(a.grantQueue)},
 
 		{method: get, pattern: "/users", handle: a.listUsers},
 		{method: post, pattern: "/users", handle: a.createUser},

@@ -19,7 +19,7 @@ type sink struct {
 	limit   int
 	// before and after frame each message, of whose JSON the last withheld bytes are left out.
 	before   func(dst []byte) []byte
-	after    string
+	after    []byte
 	withheld int
 	linker   telemetry.Linker
 

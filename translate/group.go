@@ -161,13 +161,13 @@ func (r *ExtendRequest) Resolve(limits *Limits) (time.Duration, error) {
 	return leaseTime(r.Lease, limits)
 }
 
-// Lease says how long a batch is held.
+// Lease says how long messages are held.
 type Lease struct {
 	// Unix microseconds.
 	LeaseExpiresAt int64 `json:"lease_expires_at" example:"1798169288078643"`
 } // @name Lease
 
-// SeekRequest says where a group goes on from. Give one of the two fields.
+// SeekRequest says where a group or a queue goes on from. Give one of the two fields.
 type SeekRequest struct {
 	Start *string `json:"start,omitempty" validate:"omitnil,oneof=oldest newest" example:"oldest"`
 	// An RFC 3339 time, or a Unix time in any unit from seconds to nanoseconds.

@@ -38,6 +38,15 @@ func Number(what, segment string) (uint32, error) {
 	return number, nil
 }
 
+// QueueName reads the path segment of a queue, which has no number.
+func QueueName(segment string) (string, error) {
+	id, err := Identifier("queue", segment)
+	if name, isName := id.Name(); isName || err != nil {
+		return name, err
+	}
+	return segment, nil
+}
+
 func canonicalNumber(s string) (uint32, bool) {
 	if !allDigits(s) || len(s) > 1 && s[0] == '0' {
 		return 0, false

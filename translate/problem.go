@@ -27,7 +27,7 @@ type Problem struct {
 	IggyCode uint32 `json:"iggy_code,omitempty,omitzero" example:"2010"`
 	// The fields or parameters at fault.
 	Errors []FieldError `json:"errors,omitempty"`
-	// After a send that passed validation: what became of each message, in order.
+	// After a send that passed validation, or a queue's lease_lost: what became of each message, in order.
 	Results []SendResult `json:"results,omitempty"`
 	// After an upload: how many messages were stored.
 	Count *int64 `json:"count,omitempty" example:"5000"`
@@ -57,12 +57,12 @@ var Statuses = func() map[iggy.Code]int {
 		http.StatusForbidden:    {iggy.Forbidden, iggy.OutOfScope, iggy.OriginNotAllowed, iggy.UnknownPeer},
 		http.StatusNotFound: {
 			iggy.RouteNotFound, iggy.StreamNotFound, iggy.TopicNotFound, iggy.PartitionNotFound, iggy.GroupNotFound,
-			iggy.MemberNotFound, iggy.UserNotFound, iggy.TokenNotFound, iggy.ClientNotFound, iggy.NotFound,
+			iggy.QueueNotFound, iggy.MemberNotFound, iggy.UserNotFound, iggy.TokenNotFound, iggy.ClientNotFound, iggy.NotFound,
 		},
 		http.StatusMethodNotAllowed: {iggy.MethodNotAllowed},
 		http.StatusRequestTimeout:   {iggy.BodyTimeout},
 		http.StatusConflict: {
-			iggy.StreamExists, iggy.TopicExists, iggy.GroupExists, iggy.UserExists, iggy.TokenExists, iggy.NoPartitions,
+			iggy.StreamExists, iggy.TopicExists, iggy.GroupExists, iggy.QueueExists, iggy.UserExists, iggy.TokenExists, iggy.NoPartitions,
 			iggy.WouldDeleteData, iggy.LeaseLost, iggy.WrongReplica, iggy.GroupActive, iggy.RootProtected, iggy.ServerLimit, iggy.Conflict,
 		},
 		http.StatusRequestEntityTooLarge: {iggy.BodyTooLarge, iggy.MessageTooLarge, iggy.TooManyMessages},

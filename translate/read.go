@@ -15,7 +15,7 @@ const (
 
 // ReadOptions are what every read takes.
 type ReadOptions struct {
-	// The most messages to return. Defaults to 10 for a group's receive, and otherwise to 100.
+	// The most messages to return. Defaults to 1 for a queue's receive, 10 for a group's, and otherwise to 100.
 	Count *int `json:"count,omitempty" format:"int32" minimum:"1" example:"10"`
 	// The most bytes in the reply, unless the first message alone is larger. Defaults to 4 MiB.
 	MaxBytes *int `json:"max_bytes,omitempty" format:"int64" minimum:"1"`

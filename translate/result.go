@@ -21,7 +21,7 @@ type SendResult struct {
 	PartitionID *uint32 `json:"partition_id" extensions:"x-nullable" example:"0"`
 	// Null before Iggy 0.9, and for a message that is not known to be stored.
 	Offset *int64 `json:"offset" extensions:"x-nullable" example:"41"`
-	// Only in a problem: stored, not_stored or unknown.
+	// Only in a problem: stored, not_stored or unknown for a send, and ok or lease_lost for a queue's receipt.
 	Status string `json:"status,omitempty"`
 } // @name SendResult
 

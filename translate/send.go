@@ -8,7 +8,9 @@ import (
 	"maps"
 	"math/big"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -16,6 +18,7 @@ import (
 
 	"iggy-gateway/internal/iggy"
 	"iggy-gateway/internal/produce"
+	"iggy-gateway/internal/queue"
 )
 
 // SendRequest is a batch of messages.
@@ -43,6 +46,8 @@ type NewMessage struct {
 	HeaderKinds map[string]*string `json:"header_kinds,omitempty" swaggertype:"object,string"`
 	// A header block in base64, as a read returned it, instead of headers.
 	RawHeaders *string `json:"raw_headers,omitempty"`
+	// How long queues hold it back, up to 30d. It is stored at once, with the header not-before, and other readers get it at once.
+	Delay *Duration `json:"delay,omitempty" swaggertype:"string"`
 
 	Offset    ignored `json:"offset" swaggerignore:"true"`
 	Timestamp ignored `json:"timestamp" swaggerignore:"true"`
@@ -192,6 +197,9 @@ func decodeMessage(text []byte, path string) (iggy.Message, iggy.Partitioning, e
 	if fault == nil {
 		fault = m.headers(&message)
 	}
+	if fault == nil && m.Delay != nil {
+		fault = addDelay(&message, *m.Delay)
+	}
 	if fault != nil {
 		return message, target, iggy.Invalid(iggy.InvalidMessage, strings.Trim(path+"."+fault.Field, "."), "%s", fault.Message)
 	}
@@ -300,5 +308,18 @@ func (m *NewMessage) headers(into *iggy.Message) *iggy.FieldError {
 		}
 		into.Headers = append(into.Headers, header)
 	}
+	return nil
+}
+
+func addDelay(to *iggy.Message, delay Duration) *iggy.FieldError {
+	_, given := iggy.FindField(to.Headers, queue.NotBeforeHeader)
+	switch {
+	case delay > durationOf(queue.LongestDelay):
+		return blame("delay", "must be from 0s to %s", durationOf(queue.LongestDelay))
+	case given || len(to.RawHeaders) > 0:
+		return blame("delay", "is stored as the header %s, so it cannot be combined with that or with raw_headers", queue.NotBeforeHeader)
+	}
+	notBefore := time.Now().UnixMicro() + int64(delay)
+	to.Headers = append(to.Headers, iggy.StringField(queue.NotBeforeHeader, strconv.FormatInt(notBefore, 10)))
 	return nil
 }

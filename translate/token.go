@@ -14,8 +14,10 @@ type CreateTokenRequest struct {
 	Stream string `json:"stream" validate:"required" example:"shop"`
 	// The topic's name. Without it the token covers every topic of the stream.
 	Topic *string `json:"topic,omitempty" example:"orders"`
-	// The consumer group's name, which consume needs.
+	// The consumer group's name. consume needs this or queue.
 	Group *string `json:"group,omitempty"`
+	// The queue's name.
+	Queue *string `json:"queue,omitempty"`
 	// What the token may do.
 	Actions []string `json:"actions" validate:"required,min=1,dive,oneof=read send consume" enums:"read,send,consume" example:"read"`
 	// Up to 30d; 10m by default. A send-only token for one topic may have "never" if a personal access token asks for it.
@@ -32,10 +34,10 @@ type Token struct {
 
 // Resolve returns the scope and the life that the request asks for.
 func (r *CreateTokenRequest) Resolve() (auth.Scope, time.Duration, error) {
-	scope := auth.Scope{Stream: r.Stream, Topic: orZero(r.Topic), Group: orZero(r.Group)}
-	for i, name := range []*string{&r.Stream, r.Topic, r.Group} {
+	scope := auth.Scope{Stream: r.Stream, Topic: orZero(r.Topic), Group: orZero(r.Group), Queue: orZero(r.Queue)}
+	for i, name := range []*string{&r.Stream, r.Topic, r.Group, r.Queue} {
 		if name != nil && iggy.CheckName(*name) != nil {
-			return scope, 0, iggy.Invalid(iggy.InvalidName, []string{"stream", "topic", "group"}[i], "must be a name of 1 to %d bytes", iggy.MaxName)
+			return scope, 0, iggy.Invalid(iggy.InvalidName, []string{"stream", "topic", "group", "queue"}[i], "must be a name of 1 to %d bytes", iggy.MaxName)
 		}
 	}
 	for _, name := range r.Actions {

@@ -36,8 +36,17 @@ type Principal struct {
 // A Scope is what a scoped token covers.
 type Scope struct {
 	// An empty Topic is every topic of the stream.
-	Stream, Topic, Group string
-	Actions              Action
+	Stream, Topic string
+	// Consume covers this group and this queue, and none if one is empty.
+	Group, Queue string
+	Actions      Action
+}
+
+// A Target is a topic, and for Consume one of its groups or queues.
+type Target struct {
+	iggy.GroupRef
+	// Queue, if set, stands in place of the group.
+	Queue string
 }
 
 // CheckExpiry fails once the Principal has expired.
@@ -48,12 +57,8 @@ func (p *Principal) CheckExpiry(now time.Time) error {
 	return nil
 }
 
-// Allows fails unless the Principal may take one action on a topic, or on a group of it.
-func (p *Principal) Allows(action Action, ref iggy.GroupRef) error {
-	covers := func(name string, id iggy.Identifier) bool {
-		given, _ := id.Name()
-		return name == "" || name == given
-	}
+// Allows fails unless the Principal may take one action on a target.
+func (p *Principal) Allows(action Action, target Target) error {
 	s := p.Scope
 	switch {
 	case s == nil:
@@ -62,8 +67,25 @@ func (p *Principal) Allows(action Action, ref iggy.GroupRef) error {
 		return iggy.Errorf(iggy.OutOfScope, "A scoped token cannot do this. Use Iggy credentials.")
 	case s.Actions&action == 0:
 		return iggy.Errorf(iggy.OutOfScope, "The token's scope lacks the action %s. Mint one that has it.", ActionNames[bits.TrailingZeros8(uint8(action))])
-	case !covers(s.Stream, ref.Stream) || !covers(s.Topic, ref.Topic) || action == Consume && !covers(s.Group, ref.Group):
-		return iggy.Errorf(iggy.OutOfScope, "The token's scope is another stream, topic or group. Scope goes by name, so use names, not ids.")
+	case !s.covers(action, target):
+		return iggy.Errorf(iggy.OutOfScope, "The token's scope is another stream, topic, group or queue. Scope goes by name, so use names, not ids.")
 	}
 	return nil
+}
+
+func (s *Scope) covers(action Action, target Target) bool {
+	is := func(name string, id iggy.Identifier) bool {
+		given, byName := id.Name()
+		return byName && name == given
+	}
+	switch {
+	case !is(s.Stream, target.Stream), s.Topic != "" && !is(s.Topic, target.Topic):
+		return false
+	case action != Consume:
+		return true
+	case target.Queue != "":
+		return s.Queue == target.Queue
+	default:
+		return is(s.Group, target.Group)
+	}
 }

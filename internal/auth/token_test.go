@@ -32,11 +32,11 @@ func FuzzToken(f *testing.F) {
 	f.Add([]byte(tokenV1[len(ScopedPrefix):]))
 	f.Add([]byte{0, 1, 1, 'u', 1, 'p', 1, 's', 0, 0})
 	f.Fuzz(func(t *testing.T, input []byte) {
-		unsealed := pack.AppendText([]byte(ScopedPrefix), append([]byte{tokenVersion}, input...))
+		unsealed := pack.AppendText([]byte(ScopedPrefix), append([]byte{plainVersion}, input...))
 		_, err := tokens.Open(string(unsealed), time.Time{})
 		require.Equal(t, iggy.InvalidToken, iggy.CodeOf(err))
 
-		sealed := pack.AppendText([]byte(ScopedPrefix), tokens.Sealer.Seal([]byte{tokenVersion}, tokenPurpose, input))
+		sealed := pack.AppendText([]byte(ScopedPrefix), tokens.Sealer.Seal([]byte{plainVersion}, purposeOf(plainVersion), input))
 		for _, text := range []string{ScopedPrefix + string(input), string(sealed)} {
 			principal, err := tokens.Open(text, time.Time{})
 			if err != nil {
@@ -46,7 +46,7 @@ func FuzzToken(f *testing.F) {
 			again, err := tokens.Open(tokens.Seal(principal), time.Time{})
 			require.NoError(t, err)
 			require.Equal(t, principal, again)
-			require.Equal(t, iggy.OutOfScope, iggy.CodeOf(principal.Allows(Administer, iggy.GroupRef{})))
+			require.Equal(t, iggy.OutOfScope, iggy.CodeOf(principal.Allows(Administer, Target{})))
 		}
 	})
 }

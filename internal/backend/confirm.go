@@ -53,7 +53,7 @@ func (c *Client) asOwnUser(ctx context.Context, r *request, run func() error) er
 	write := r.Cmd.Spec().Class() != wire.Read
 	if write {
 		if err := c.confirm(ctx, kind); err != nil {
-			return notWritten(err)
+			return NotWritten(err)
 		}
 	}
 	err := run()

@@ -46,7 +46,7 @@ func (c *Client) storeCheckpoint(ctx context.Context, place wire.Place, p *iggy.
 	if offset, stored := to.Stored(); stored && to.Newest == 0 {
 		mark, _, err := c.Peek(ctx, place.Topic, p, offset)
 		if err != nil {
-			return notWritten(err)
+			return NotWritten(err)
 		}
 		to.Newest = mark.Timestamp
 	}

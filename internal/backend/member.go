@@ -103,7 +103,7 @@ func (m *Member) readAssignment(ctx context.Context, topic iggy.TopicRef) (Assig
 	if err == nil && srv.Has(conn.AssignsGradually) && assigned.generation != m.awaited.Load() {
 		assigned, err = m.awaitShare(ctx, topic)
 	}
-	return Assignment{assigned.partitions, Term{m, assigned.generation, m.client.ServerRun()}}, notWritten(err)
+	return Assignment{assigned.partitions, Term{m, assigned.generation, m.client.ServerRun()}}, NotWritten(err)
 }
 
 // syncReply is what a numbered server says of a member.

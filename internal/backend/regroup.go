@@ -37,7 +37,7 @@ func (c *Client) RemoveMembers(ctx context.Context, ref iggy.GroupRef) error {
 		err = job.saveOffsets(ctx)
 	}
 	if err != nil {
-		return notWritten(err)
+		return NotWritten(err)
 	}
 
 	ctx = context.WithoutCancel(ctx)

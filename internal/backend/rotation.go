@@ -48,7 +48,7 @@ func (m *Member) assignedByListing(ctx context.Context, topic iggy.TopicRef) ([]
 			if loggedOut(iggy.StatusOf(err)) {
 				join.link.Retire()
 			}
-			return nil, notWritten(err)
+			return nil, NotWritten(err)
 		}
 		after, err := m.listing(ctx, topic)
 		if err != nil {
@@ -63,7 +63,7 @@ func (m *Member) assignedByListing(ctx context.Context, topic iggy.TopicRef) ([]
 			return after[0].Partitions, nil
 		}
 		if err := m.do(ctx, onGroup(&wire.LeaveGroup{Group: ref}, ref)); err != nil && iggy.CodeOf(err) != iggy.LeaseLost {
-			return nil, notWritten(err)
+			return nil, NotWritten(err)
 		}
 	}
 	return nil, iggy.Errorf(iggy.BackendUnavailable, "The group's members are changing too fast to join it. Retry shortly.")
@@ -155,7 +155,7 @@ func (m *Member) progressByRotation(ctx context.Context, topic iggy.TopicRef, p 
 // in between. So the store reaches p, or after a rebalance no partition at all.
 func (m *Member) commitByRotation(ctx context.Context, topic iggy.TopicRef, p *iggy.Partition, progress iggy.Progress) error {
 	if _, err := m.selectPartition(ctx, topic, p.ID); err != nil {
-		return notWritten(err)
+		return NotWritten(err)
 	}
 	offset, _ := progress.Stored()
 	err := m.do(ctx, onGroup(&wire.StoreOffset{Place: groupPlace(m.ref(topic), 0), Offset: offset}, m.ref(topic)))

@@ -27,14 +27,15 @@ type Limits struct {
 }
 
 const (
-	maxHeaders = 100_000
+	// MaxHeaders bounds the header bytes of one message.
+	MaxHeaders = 100_000
 	// batchBytes is below every server's limit. A message that is larger travels alone.
 	batchBytes = 4 << 20
 )
 
 func limitsOf(srv *conn.Server) Limits {
 	if srv.Has(conn.HasSmallLimits) {
-		return Limits{srv, 10_000_000, maxHeaders}
+		return Limits{srv, 10_000_000, MaxHeaders}
 	}
 	return Limits{srv, 64_000_000, math.MaxInt}
 }
@@ -52,8 +53,8 @@ func (l Limits) checkMessage(m *iggy.Message, index int) error {
 		return invalid(iggy.InvalidMessage, "", "has an empty payload, which Iggy does not store")
 	case len(m.Payload) > l.payload:
 		return invalid(iggy.MessageTooLarge, "", "has a payload of %d bytes, and this Iggy server takes %d", len(m.Payload), l.payload)
-	case m.HeadersSize() > maxHeaders:
-		return invalid(iggy.MessageTooLarge, ".headers", "take %d bytes, and Iggy takes %d", m.HeadersSize(), maxHeaders)
+	case m.HeadersSize() > MaxHeaders:
+		return invalid(iggy.MessageTooLarge, ".headers", "take %d bytes, and Iggy takes %d", m.HeadersSize(), MaxHeaders)
 	case !l.server.Has(conn.ParsesHeaders):
 		return nil
 	}
@@ -112,7 +113,7 @@ func (c *Client) CheckMessages(ctx context.Context, layout *Layout, messages []i
 func (c *Client) Send(ctx context.Context, ref iggy.TopicRef, where iggy.Partitioning, messages []iggy.Message) (iggy.Placement, error) {
 	srv, err := c.server(ctx)
 	if err = cmp.Or(err, c.checkChosenIDs(ctx, srv, messages)); err != nil {
-		return iggy.Placement{}, notWritten(err)
+		return iggy.Placement{}, NotWritten(err)
 	}
 	identity := identityOf(ref)
 	if layout, known := c.layouts.Peek(ref); known {
@@ -141,8 +142,8 @@ func (c *Client) Send(ctx context.Context, ref iggy.TopicRef, where iggy.Partiti
 	return placed, nil
 }
 
-// notWritten makes the failure of a read that prepares a write say that the write itself never went out.
-func notWritten(err error) error {
+// NotWritten makes the failure of a read that prepares a write say that the write itself never went out.
+func NotWritten(err error) error {
 	if iggy.InDoubt(err) {
 		return iggy.Errorf(iggy.BackendUnavailable, "Iggy failed before the write was sent. Nothing was written; retry shortly.").Because(err)
 	}
@@ -163,7 +164,7 @@ func (c *Client) checkChosenIDs(ctx context.Context, srv *conn.Server, messages 
 	for attempt := 1; srv.Deduplicates.Load() == nil; attempt++ {
 		cmd := &wire.GetConfig{}
 		if err := c.do(ctx, onServer(cmd)); err != nil {
-			return notWritten(err)
+			return NotWritten(err)
 		}
 		if setting := deduplication.FindSubmatch(unzip(cmd.Reply)); setting != nil || attempt == attempts {
 			srv.Deduplicates.Store(new(setting != nil && string(setting[1]) == "true"))

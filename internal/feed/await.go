@@ -23,7 +23,7 @@ type Until struct {
 // is over for good: at the deadline, or because the caller or the gateway is leaving.
 //
 // It returns a Snapshot if one was taken with the caller's credential during the wait.
-func (s *Snapshot) Await(ctx context.Context, into Sink, until Until) (fresh *Snapshot, again bool) {
+func (s *Snapshot) Await(ctx context.Context, into Idler, until Until) (fresh *Snapshot, again bool) {
 	var w waiter
 	defer w.leave()
 	return w.await(ctx, s, into, until)
@@ -93,7 +93,7 @@ func (w *waiter) ringBy(now, at time.Time) {
 }
 
 // await is Snapshot.Await.
-func (w *waiter) await(ctx context.Context, seen *Snapshot, into Sink, until Until) (fresh *Snapshot, again bool) {
+func (w *waiter) await(ctx context.Context, seen *Snapshot, into Idler, until Until) (fresh *Snapshot, again bool) {
 	began := time.Now()
 	if !until.Deadline.After(began) {
 		return nil, false

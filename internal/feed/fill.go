@@ -96,7 +96,7 @@ func (s *Snapshot) prefetch(ctx context.Context, earlier *Snapshot) {
 		if check := s.checkOf(p); check != nil {
 			fetched++
 			f := backend.Fetch{Partition: p, From: max(was.End(), 1) - 1, Count: mostMessages, MaxBytes: readAheadBytes}
-			_, _ = s.fromWindow(ctx, check, &f) // the readers meet any failure again
+			_, _ = s.fromWindow(ctx, check, &f, false) // the readers meet any failure again
 		}
 	}
 }
@@ -107,16 +107,18 @@ type windowRead struct {
 	*windowCheck
 	p           *iggy.Partition
 	from, until uint64
+	// again is Read.Again.
+	again bool
 }
 
 // fromWindow returns consecutive messages from f.From on. With none, the reader has to poll for itself.
-func (s *Snapshot) fromWindow(ctx context.Context, check *windowCheck, f *backend.Fetch) (span, error) {
+func (s *Snapshot) fromWindow(ctx context.Context, check *windowCheck, f *backend.Fetch, again bool) (span, error) {
 	p, store := f.Partition, s.service.windows
 	if f.From < p.Oldest() || f.From >= p.End() {
 		return span{}, nil
 	}
 	wanted := min(f.Count, f.MaxBytes/p.AverageSize()+2) // one more, since a cursor reads its last message again
-	read := windowRead{s, check, p, f.From, min(p.End(), f.From+uint64(wanted))}
+	read := windowRead{s, check, p, f.From, min(p.End(), f.From+uint64(wanted)), again}
 	const rounds = 3 // another reader's command, one's own, and the look at its result
 	for round := 1; ; round++ {
 		if polled := check.polled.Load(); polled.has(read.from) {
@@ -179,7 +181,7 @@ func (r *windowRead) fillCount(h hole) int {
 	switch {
 	case h.sequential && 2*(r.until-r.from) <= ahead:
 		until = h.from + ahead
-	case !r.recent(h.from):
+	case !r.again && !r.recent(h.from):
 		return 0
 	}
 	return int(min(until, h.until, r.p.End()) - h.from)

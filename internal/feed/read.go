@@ -14,17 +14,21 @@ type Sink interface {
 	Room() int
 	// Reserve is called before messages of about this size are fetched.
 	Reserve(bytes int) error
-	// Idle is called before a wait, during which the sink should hold no memory.
-	Idle()
+	Idler
 	// Add reports whether the message fitted. The first does unless there is an error. It must not keep m.
 	Add(partition uint32, m Message) (bool, error)
 }
+
+// An Idler is told before a wait, during which it should hold no memory.
+type Idler interface{ Idle() }
 
 // Read says how much to read and how long to wait for it.
 type Read struct {
 	Count int
 	Wait  time.Duration
 	Into  Sink
+	// Again says that the messages will soon be read once more, so that the window should keep them.
+	Again bool
 }
 
 // StartKind says how a read finds its first message.
@@ -83,6 +87,7 @@ type scan struct {
 	poll  PollFunc
 	into  Sink
 	taker taker
+	again bool
 }
 
 // A taker reports whether it took a message.
@@ -101,7 +106,7 @@ func (s *scan) run(ctx context.Context) (current uint64, err error) {
 		s.MaxBytes = max(s.into.Room(), 1)
 		var shared span
 		if check != nil {
-			if shared, err = s.seen.fromWindow(ctx, check, &s.Fetch); err != nil {
+			if shared, err = s.seen.fromWindow(ctx, check, &s.Fetch, s.again); err != nil {
 				return current, err
 			}
 		}
@@ -169,7 +174,7 @@ func (s *scan) pass(messages []iggy.Message, held *run) (more bool, err error) {
 // With a nil poll it shares messages with other readers.
 func (s *Snapshot) ReadFrom(ctx context.Context, poll PollFunc, p *iggy.Partition, from uint64, read Read) (Polled, error) {
 	got := &tally{Polled{Partition: p.ID, Next: from}, read.Into}
-	reading := scan{Fetch: backend.Fetch{Partition: p, From: from, Count: read.Count}, seen: s, poll: poll, into: read.Into, taker: got}
+	reading := scan{Fetch: backend.Fetch{Partition: p, From: from, Count: read.Count}, seen: s, poll: poll, into: read.Into, taker: got, again: read.Again}
 	var err error
 	got.Current, err = reading.run(ctx)
 	if got.Count > 0 {

@@ -72,6 +72,12 @@ type GroupRef struct {
 	Group Identifier
 }
 
+// QueueRef refers to a queue, which has a name and no number.
+type QueueRef struct {
+	TopicRef
+	Queue string
+}
+
 // Consumer is the owner of a stored offset: a single consumer or a group.
 type Consumer struct {
 	Group bool

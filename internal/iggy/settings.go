@@ -13,6 +13,7 @@ const (
 	OptionDurability  = "durability"
 	OptionFsync       = "enforce_fsync"
 	OptionSaveEvery   = "messages_required_to_save"
+	OptionSegmentSize = "segment_size"
 	OptionReplication = "replication_factor"
 )
 

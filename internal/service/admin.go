@@ -5,10 +5,13 @@ import (
 	"time"
 
 	"iggy-gateway/internal/auth"
+	"iggy-gateway/internal/backend"
 	"iggy-gateway/internal/iggy"
+	"iggy-gateway/internal/queue"
 )
 
-// Admin has the operations that move no message. Iggy alone decides who may use them. backend.Client describes each.
+// Admin has the operations that move no message. Iggy alone decides who may use them. backend.Client
+// or queue.Service describes each.
 type Admin interface {
 	Streams(ctx context.Context) ([]iggy.Stream, error)
 	Stream(ctx context.Context, id iggy.Identifier) (*iggy.Stream, error)
@@ -30,6 +33,9 @@ type Admin interface {
 	Group(ctx context.Context, ref iggy.GroupRef) (*iggy.Group, error)
 	CreateGroup(ctx context.Context, ref iggy.TopicRef, name string, id uint32) (*iggy.Group, error)
 
+	Queues(ctx context.Context, ref iggy.TopicRef) ([]*queue.Settings, error)
+	CreateQueue(ctx context.Context, ref iggy.TopicRef, settings queue.Settings) (*queue.Settings, error)
+
 	Users(ctx context.Context) ([]iggy.User, error)
 	GetUser(ctx context.Context, id iggy.Identifier) (*iggy.User, error)
 	CreateUser(ctx context.Context, u iggy.User, password string) (*iggy.User, error)
@@ -50,10 +56,32 @@ type Admin interface {
 
 // Admin fails for a principal that has a scope.
 func (s *Session) Admin() (Admin, error) {
-	if err := s.allow(auth.Administer, iggy.GroupRef{}); err != nil {
+	if err := s.allow(auth.Administer, auth.Target{}); err != nil {
 		return nil, err
 	}
-	return s.client, nil
+	return admin{s.client, s.service.cfg.Queues}, nil
+}
+
+// admin leaves to the queues the operations that concern them.
+type admin struct {
+	*backend.Client
+	queues *queue.Service
+}
+
+func (a admin) DeleteTopic(ctx context.Context, ref iggy.TopicRef) error {
+	return a.queues.DeleteTopic(ctx, a.Client, ref)
+}
+
+func (a admin) PurgeStream(ctx context.Context, id iggy.Identifier) error {
+	return a.queues.PurgeStream(ctx, a.Client, id)
+}
+
+func (a admin) Queues(ctx context.Context, ref iggy.TopicRef) ([]*queue.Settings, error) {
+	return a.queues.List(ctx, a.Client, ref)
+}
+
+func (a admin) CreateQueue(ctx context.Context, ref iggy.TopicRef, settings queue.Settings) (*queue.Settings, error) {
+	return a.queues.Create(ctx, a.Client, ref, settings)
 }
 
 // MintToken returns a scoped token that acts with the Session's login, and when it expires.

@@ -29,7 +29,7 @@ func (s *Session) ManageGroup(ctx context.Context, ref iggy.GroupRef) (*group.Gr
 
 // findGroup succeeds only on the replica that has the group's members and leases.
 func (s *Session) findGroup(ctx context.Context, action auth.Action, ref iggy.GroupRef) (*group.Group, error) {
-	if err := s.allow(action, ref); err != nil {
+	if err := s.allow(action, auth.Target{GroupRef: ref}); err != nil {
 		return nil, err
 	}
 	g, err := s.service.cfg.Groups.Find(ctx, s.client, ref)

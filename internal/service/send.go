@@ -6,17 +6,42 @@ import (
 	"fmt"
 
 	"iggy-gateway/internal/auth"
+	"iggy-gateway/internal/backend"
 	"iggy-gateway/internal/iggy"
 	"iggy-gateway/internal/produce"
+	"iggy-gateway/internal/queue"
 )
 
 // Send is produce.Producer.Send.
 func (s *Session) Send(ctx context.Context, ref iggy.TopicRef, batch produce.Batch) ([]produce.Result, error) {
-	if err := s.allow(auth.Send, onTopic(ref)); err != nil {
+	if err := s.allowSend(ctx, ref); err != nil {
 		return nil, err
 	}
 	s.addTrace(batch.Messages)
 	return s.service.cfg.Producer.Send(ctx, s.client, ref, batch)
+}
+
+// allowSend keeps a token for a whole stream from writing to its queues' state topics, by name or by number.
+func (s *Session) allowSend(ctx context.Context, ref iggy.TopicRef) error {
+	err := s.allow(auth.Send, onTopic(ref))
+	if scope := s.caller.Scope; err != nil || scope == nil || scope.Topic != "" {
+		return err
+	}
+	name, byName := ref.Topic.Name()
+	if !byName {
+		topic, err := s.client.Topic(ctx, ref)
+		if iggy.CodeOf(err) == iggy.Forbidden { // nor can its user learn the ids that a queue's records must have
+			return nil
+		}
+		if err != nil {
+			return backend.NotWritten(err)
+		}
+		name = topic.Name
+	}
+	if _, _, isState := queue.ParseStateTopic(name); isState {
+		return iggy.Errorf(iggy.OutOfScope, "The topic holds a queue's state, which a token for the whole stream does not cover.")
+	}
+	return nil
 }
 
 // addTrace lets the trace that a request came with travel on in its messages.
@@ -46,7 +71,7 @@ type KeyedSend struct {
 
 // SendOnce stores a send unless its key has been used, and reports whether the reply is that of the earlier use.
 func (s *Session) SendOnce(ctx context.Context, send KeyedSend) (reply produce.Reply, repeated bool, err error) {
-	if err := s.allow(auth.Send, onTopic(send.Topic)); err != nil {
+	if err := s.allowSend(ctx, send.Topic); err != nil {
 		return reply, false, err
 	}
 	if s.mayBeElsewhere() {
@@ -80,7 +105,7 @@ func (s *Session) SendOnce(ctx context.Context, send KeyedSend) (reply produce.R
 // BeginUpload returns the plan for a file whose lines go to target, or if that is zero to any one partition.
 // The Session then stays open.
 func (s *Session) BeginUpload(ctx context.Context, ref iggy.TopicRef, target iggy.Partitioning) (*produce.Upload, error) {
-	if err := s.allow(auth.Send, onTopic(ref)); err != nil {
+	if err := s.allowSend(ctx, ref); err != nil {
 		return nil, err
 	}
 	if err := s.StayOpen(); err != nil {

@@ -12,6 +12,7 @@ import (
 	"iggy-gateway/internal/feed"
 	"iggy-gateway/internal/group"
 	"iggy-gateway/internal/produce"
+	"iggy-gateway/internal/queue"
 )
 
 // Config holds the parts and the limits of a Service.
@@ -21,6 +22,7 @@ type Config struct {
 	Replies  *produce.Replies
 	Feeds    *feed.Service
 	Groups   *group.Service
+	Queues   *queue.Service
 	Tokens   auth.Tokens
 	// Owns reports whether this replica serves a key. It is nil for a gateway without peers.
 	Owns func(key string) bool
@@ -70,12 +72,14 @@ func (s *Service) ReservedMemory() int { return s.memory.Used() }
 func (s *Service) Drain(ctx context.Context) {
 	s.cfg.Feeds.Drain()
 	s.cfg.Groups.AwaitLeases(ctx)
+	s.cfg.Queues.AwaitLeases(ctx)
 }
 
-// Close leaves every group and logs out. No Session may be open.
+// Close leaves every group and queue, and logs out. No Session may be open.
 func (s *Service) Close() {
 	s.cfg.Feeds.Drain()
 	s.cfg.Groups.Close()
+	s.cfg.Queues.Close()
 	s.cfg.Feeds.Close()
 	s.cfg.Backend.Close()
 }

@@ -78,14 +78,16 @@ func (s *Session) Close() {
 func (s *Session) UserID() uint32 { return s.client.UserID() }
 
 // allow is the first step of every operation.
-func (s *Session) allow(action auth.Action, ref iggy.GroupRef) error {
-	if err := s.caller.Allows(action, ref); err != nil || s.caller.Expires.IsZero() {
+func (s *Session) allow(action auth.Action, target auth.Target) error {
+	if err := s.caller.Allows(action, target); err != nil || s.caller.Expires.IsZero() {
 		return err
 	}
 	return s.caller.CheckExpiry(time.Now())
 }
 
-func onTopic(ref iggy.TopicRef) iggy.GroupRef { return iggy.GroupRef{TopicRef: ref} }
+func onTopic(ref iggy.TopicRef) auth.Target {
+	return auth.Target{GroupRef: iggy.GroupRef{TopicRef: ref}}
+}
 
 // StayOpen counts the Session among those that may last: streams, waits, uploads and exports.
 func (s *Session) StayOpen() error {
@@ -109,8 +111,8 @@ func (s *Session) StillAllowed() error {
 }
 
 // prepareRead checks a read, and counts it if it may wait.
-func (s *Session) prepareRead(action auth.Action, ref iggy.GroupRef, wait time.Duration) error {
-	if err := s.allow(action, ref); err != nil || wait == 0 {
+func (s *Session) prepareRead(action auth.Action, target auth.Target, wait time.Duration) error {
+	if err := s.allow(action, target); err != nil || wait == 0 {
 		return err
 	}
 	return s.StayOpen()

@@ -21,14 +21,14 @@ var (
 )
 
 type instruments struct {
-	meter                   metric.Meter
-	requests, commands      metric.Float64Histogram
-	merged                  metric.Int64Histogram
-	sent, sentBytes         atomic.Int64
-	consumed, consumedBytes atomic.Int64
-	leases, streams         metric.Int64Counter
-	requestSets             labelCache[Request]
-	commandSets             labelCache[commandLabels]
+	meter                        metric.Meter
+	requests, commands           metric.Float64Histogram
+	merged                       metric.Int64Histogram
+	sent, sentBytes              atomic.Int64
+	consumed, consumedBytes      atomic.Int64
+	leases, streams, queueEvents metric.Int64Counter
+	requestSets                  labelCache[Request]
+	commandSets                  labelCache[commandLabels]
 }
 
 func (i *instruments) create(m metric.Meter) error {
@@ -62,6 +62,7 @@ func (i *instruments) create(m metric.Meter) error {
 	total(&i.sentBytes, "iggy_gateway.sent", "By", "Payload bytes that Iggy accepted.")
 	total(&i.consumedBytes, "iggy_gateway.consumed", "By", "Payload bytes returned to callers.")
 	i.leases = counter("iggy_gateway.lease.events", "{event}", "What became of leases.")
+	i.queueEvents = counter("iggy_gateway.queue.events", "{message}", "What became of queues' messages.")
 	i.streams = counter("iggy_gateway.event_streams.ended", "{stream}", "Event streams that have ended.")
 	var err error
 	i.merged, err = m.Int64Histogram("iggy_gateway.merged.requests", metric.WithUnit("{request}"),
@@ -167,6 +168,11 @@ func (t *Telemetry) RecordConsumed(messages, bytes int) {
 // RecordLease counts a step in the life of a lease.
 func (t *Telemetry) RecordLease(event string) {
 	t.leases.Add(context.Background(), 1, metric.WithAttributes(attribute.String("event", event)))
+}
+
+// RecordQueueEvent counts a step in the life of some of a queue's messages.
+func (t *Telemetry) RecordQueueEvent(event string, messages int) {
+	t.queueEvents.Add(context.Background(), int64(messages), metric.WithAttributes(attribute.String("event", event)))
 }
 
 // Gauge registers a value that is read whenever metrics are collected.

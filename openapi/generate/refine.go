@@ -45,7 +45,8 @@ var tags = openapi3.Tags{
 	{Name: "topics", Description: "Partitioned logs"},
 	{Name: "messages", Description: "Sending, and reading with no stored offset"},
 	{Name: "consumers", Description: "Reading on from an offset that Iggy stores"},
-	{Name: "groups", Description: "Sharing a topic among workers, with leases and acks"},
+	{Name: "groups", Description: "Sharing a topic's partitions among workers, with leases and acks"},
+	{Name: "queues", Description: "Sharing a topic's messages among workers, with retries, delays and dead letters"},
 	{Name: "users", Description: "Iggy's accounts and their rights"},
 	{Name: "tokens", Description: "Credentials other than a password"},
 	{Name: "server", Description: "Iggy's statistics, connections and nodes"},
@@ -91,6 +92,7 @@ var (
 	pathParameters = map[string]struct{ description, example string }{
 		"stream":    {"The stream's id or name", "shop"},
 		"topic":     {"The topic's id or name", "orders"},
+		"queue":     {"The queue's name", "billing"},
 		"group":     {"The consumer group's id or name", "billing"},
 		"consumer":  {"Any number or name", "reporter"},
 		"user":      {"The user's id or name", "billing"},

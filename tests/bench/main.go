@@ -25,7 +25,7 @@ type options struct {
 	Gateway  string        `help:"A gateway binary to use instead of building one."`
 
 	Centrifugo string `help:"A Centrifugo 6 binary, to compare event streams with."`
-	ElasticMQ  string `name:"elasticmq" help:"The Java class path of ElasticMQ's server, to compare groups with."`
+	ElasticMQ  string `name:"elasticmq" help:"The Java class path of ElasticMQ's server, to compare queues and groups with."`
 }
 
 type workload struct {
@@ -102,9 +102,9 @@ func run(opts *options) error {
 			return fmt.Errorf("event streams: %w", err)
 		}
 	}
-	if opts.ElasticMQ != "" && only.MatchString(queueWork) {
-		if err := compareQueues(rig); err != nil {
-			return fmt.Errorf("groups: %w", err)
+	if opts.ElasticMQ != "" {
+		if err := compareQueues(rig, only); err != nil {
+			return fmt.Errorf("queues and groups: %w", err)
 		}
 	}
 	return nil

@@ -6,6 +6,8 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -14,17 +16,28 @@ import (
 )
 
 const (
-	queueWork = "Receive 10 × 200 B and ack, 32 workers"
 	// backlog is how many messages a measurement works through.
 	workers, batchSize, backlog = 32, 10, 96_000
 )
 
 var task = strings.Repeat("x", 200)
 
-// A queue has its backlog sent. finishBatch receives and acks one batch, and returns how many messages it had.
+// A queue has its backlog sent. finishBatch receives a worker's next batch, and returns how many messages it has acked.
 type queue struct {
-	finishBatch func() (int, error)
+	finishBatch func(worker int) (int, error)
 	pids        []int
+}
+
+// A queueWork is one way for 32 workers to receive 10 × 200 B and ack them.
+type queueWork struct {
+	name string
+	fill func(*rig) (queue, error)
+}
+
+var queueWorks = []queueWork{
+	{"Queue, 3 partitions", func(r *rig) (queue, error) { return r.fillQueue(false) }},
+	{"Queue, with ack inside receive", func(r *rig) (queue, error) { return r.fillQueue(true) }},
+	{"Group, 32 partitions", (*rig).fillGroup},
 }
 
 type queueResult struct{ perSecond, cpuMicros float64 }
@@ -36,7 +49,11 @@ rest-sqs { bind-hostname = "127.0.0.1", bind-port = %[1]d }
 rest-stats.enabled = false
 `
 
-func compareQueues(rig *rig) error {
+func compareQueues(rig *rig, only *regexp.Regexp) error {
+	works := slices.DeleteFunc(slices.Clone(queueWorks), func(w queueWork) bool { return !only.MatchString(w.name) })
+	if len(works) == 0 {
+		return nil
+	}
 	address, err := freeAddress()
 	if err != nil {
 		return err
@@ -56,18 +73,23 @@ func compareQueues(rig *rig) error {
 	if _, err := inTurns(warmUps, drained(sqs.fill)); err != nil {
 		return err
 	}
-	resetPeak(rig.gateway.Process.Pid)
-	results, err := inTurns(rig.Rounds, drained(rig.fillGroup), drained(sqs.fill))
+	sides := []func() (queueResult, error){drained(sqs.fill)}
+	for _, work := range works {
+		sides = append(sides, drained(func() (queue, error) { return work.fill(rig) }))
+	}
+	results, err := inTurns(rig.Rounds, sides...)
 	if err != nil {
 		return err
 	}
-	ours, theirs := results[0], results[1]
 	rate := func(r queueResult) float64 { return r.perSecond }
 	cpu := func(r queueResult) float64 { return r.cpuMicros }
-	fmt.Println("\n| Work | Gateway, messages/s | ElasticMQ | Ratio | CPU µs for a batch, gateway with Iggy | ElasticMQ | Gateway peak, MiB |")
-	fmt.Println("|---|---|---|---|---|---|---|")
-	fmt.Printf("| %s | %s | %s | **%.2f** | %.0f | %.0f | %.0f |\n", queueWork, spread(ours, rate), spread(theirs, rate),
-		median(ours, rate)/median(theirs, rate), median(ours, cpu), median(theirs, cpu), memory(rig.gateway.Process.Pid, "VmHWM"))
+	fmt.Println("\n| Work | Gateway, messages/s | ElasticMQ | Ratio | CPU µs for a batch, gateway with Iggy | ElasticMQ |")
+	fmt.Println("|---|---|---|---|---|---|")
+	for i, work := range works {
+		ours, theirs := results[i+1], results[0]
+		fmt.Printf("| %s | %s | %s | **%.2f** | %.0f | %.0f |\n", work.name, spread(ours, rate), spread(theirs, rate),
+			median(ours, rate)/median(theirs, rate), median(ours, cpu), median(theirs, cpu))
+	}
 	return nil
 }
 
@@ -80,9 +102,9 @@ func drained(fill func() (queue, error)) func() (queueResult, error) {
 		}
 		var finished atomic.Int64
 		cpuBefore, start := cpuSeconds(q.pids...), time.Now()
-		err = sideBySide(func(int) error {
+		err = sideBySide(func(worker int) error {
 			for finished.Load() < backlog && time.Since(start) < time.Minute {
-				count, err := q.finishBatch()
+				count, err := q.finishBatch(worker)
 				if err != nil {
 					return err
 				}
@@ -113,27 +135,59 @@ func listOf(count int, item func(int) string) string {
 	return "[" + strings.Join(items, ",") + "]"
 }
 
-// fillGroup makes a group with a partition for each worker.
-func (r *rig) fillGroup() (queue, error) {
-	topic, err := r.newTopic(workers)
+// fillTopic makes a topic with the backlog, and returns its URL.
+func (r *rig) fillTopic(partitions int) (string, error) {
+	topic, err := r.newTopic(partitions)
 	if err != nil {
-		return queue{}, err
+		return "", err
 	}
 	topicURL := r.url + r.topicPath(topic)
-	err = sideBySide(func(partition int) error {
-		messages := listOf(batchSize, func(int) string { return fmt.Sprintf(`{"partition_id":%d,"payload_text":%q}`, partition, task) })
-		for range backlog / workers / batchSize {
+	return topicURL, sideBySide(func(worker int) error {
+		for sent := range backlog / workers / batchSize {
+			partition := (worker + sent) % partitions
+			messages := listOf(batchSize, func(int) string { return fmt.Sprintf(`{"partition_id":%d,"payload_text":%q}`, partition, task) })
 			if _, err := call[struct{}](r.basic, http.MethodPost, topicURL+"/messages", `{"messages":`+messages+`}`); err != nil {
 				return err
 			}
 		}
 		return nil
 	})
+}
+
+func (r *rig) fillQueue(ackInReceive bool) (queue, error) {
+	topicURL, err := r.fillTopic(3)
+	if err != nil {
+		return queue{}, err
+	}
+	queueURL := topicURL + "/queues/workers"
+	var unacked [workers][]struct{ Receipt string }
+	receiptsOf := func(worker int) string {
+		return listOf(len(unacked[worker]), func(i int) string { return `"` + unacked[worker][i].Receipt + `"` })
+	}
+	finishBatch := func(worker int) (int, error) {
+		acked := len(unacked[worker])
+		batch, err := call[struct{ Messages []struct{ Receipt string } }](r.basic, http.MethodPost, queueURL+"/receive",
+			fmt.Sprintf(`{"count":%d,"ack":%s}`, batchSize, receiptsOf(worker)))
+		unacked[worker] = batch.Messages
+		if err != nil || ackInReceive || len(batch.Messages) == 0 {
+			return acked, err
+		}
+		_, err = call[struct{}](r.basic, http.MethodPost, queueURL+"/ack", `{"receipts":`+receiptsOf(worker)+`}`)
+		unacked[worker] = nil
+		return len(batch.Messages), err
+	}
+	_, err = call[struct{}](r.basic, http.MethodPost, topicURL+"/queues", `{"name":"workers"}`)
+	return queue{finishBatch, []int{r.gateway.Process.Pid, r.serverPID}}, err
+}
+
+// fillGroup makes a group with a partition for each worker.
+func (r *rig) fillGroup() (queue, error) {
+	topicURL, err := r.fillTopic(workers)
 	if err != nil {
 		return queue{}, err
 	}
 	groupURL := topicURL + "/consumer-groups/workers"
-	finishBatch := func() (int, error) {
+	finishBatch := func(int) (int, error) {
 		batch, err := call[struct {
 			Messages []struct{}
 			Receipt  string
@@ -174,7 +228,7 @@ func (e elasticMQ) fill() (queue, error) {
 		return nil
 	})
 	// It receives with no wait, as ElasticMQ's long poll is slow.
-	finishBatch := func() (int, error) {
+	finishBatch := func(int) (int, error) {
 		batch, err := callSQS[struct {
 			Messages []struct{ ReceiptHandle string }
 		}](e, "ReceiveMessage", fmt.Sprintf(`%s"MaxNumberOfMessages":%d}`, onQueue, batchSize))

@@ -40,12 +40,13 @@ type Config struct {
 	MaxMessages           int           `default:"10000"  group:"Limits" help:"Most messages in a request, and highest count."`
 	MaxReadBytes          Size          `default:"32MiB"  group:"Limits" help:"Highest max_bytes."`
 	MaxWait               time.Duration `default:"60s"    group:"Limits" help:"Longest wait."`
-	MaxLease              time.Duration `default:"15m"    group:"Limits" help:"Longest lease or delay."`
+	MaxLease              time.Duration `default:"15m"    group:"Limits" help:"Longest lease or delay in a consumer group."`
 	MaxMemory             Size          `default:"256MiB" group:"Limits" help:"Bodies and replies in memory at once. Past it callers queue briefly and get 503."`
 	WindowMemory          Size          `default:"32MiB"  group:"Limits" help:"Memory for the recent messages that readers share; 0 makes each reader poll for itself."`
 	MaxConnections        int           `default:"16384"  group:"Limits" help:"Most connections from callers."`
 	MaxStreams            int           `default:"10000"  group:"Limits" help:"Most event streams, waits, uploads and exports at once."`
 	MaxMembers            int           `default:"1000"   group:"Limits" help:"Most group members."`
+	MaxUnfinished         int           `default:"250000" group:"Limits" help:"Most leased or waiting messages in one queue. Past it the queue reads no further."`
 	MaxCredentials        int           `default:"1000"   group:"Limits" help:"Most credentials with connections to Iggy."`
 	MaxBackendConnections int           `default:"4096"   group:"Limits" help:"Most connections to Iggy."`
 	PoolSize              int           `default:"8"      group:"Limits" help:"Most pooled connections for one credential to one node."`
@@ -124,7 +125,7 @@ func (c *Config) Validate() error {
 		"max-body": int64(c.MaxBody), "max-nesting": int64(c.MaxNesting), "max-messages": int64(c.MaxMessages),
 		"max-read-bytes": int64(c.MaxReadBytes), "max-memory": int64(c.MaxMemory), "max-connections": int64(c.MaxConnections),
 		"max-streams": int64(c.MaxStreams), "max-members": int64(c.MaxMembers), "max-credentials": int64(c.MaxCredentials),
-		"max-backend-connections": int64(c.MaxBackendConnections), "pool-size": int64(c.PoolSize),
+		"max-backend-connections": int64(c.MaxBackendConnections), "pool-size": int64(c.PoolSize), "max-unfinished": int64(c.MaxUnfinished),
 		"idempotency-memory": int64(c.IdempotencyMemory), "idempotency-ttl": c.IdempotencyTTL.Milliseconds(),
 		"max-lease": c.MaxLease.Milliseconds(), "backend-timeout": c.BackendTimeout.Milliseconds(),
 		"header-timeout": c.HeaderTimeout.Milliseconds(), "body-timeout": c.BodyTimeout.Milliseconds(),

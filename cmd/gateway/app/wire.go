@@ -16,6 +16,7 @@ import (
 	"iggy-gateway/internal/iggy"
 	"iggy-gateway/internal/peers"
 	"iggy-gateway/internal/produce"
+	"iggy-gateway/internal/queue"
 	"iggy-gateway/internal/seal"
 	"iggy-gateway/internal/service"
 	"iggy-gateway/internal/telemetry"
@@ -39,11 +40,18 @@ func (g *Gateway) wire(toBackend, toPeers *tls.Config) error {
 		}
 		addresses = g.sandbox.Addresses()
 	}
-	// Peers are one gateway to their groups: they share members' seats and honour each other's receipts.
+	// Peers are one gateway to their groups and queues: they share seats and claims, and honour each other's receipts.
 	var replica string
 	if len(cfg.Peers) == 0 {
 		host, _ := os.Hostname() // without one, the address alone has to do
 		replica = cmp.Or(cfg.ReplicaID, host+" "+g.Address)
+	}
+
+	var ring *peers.Ring
+	var owns func(key string) bool
+	if len(cfg.Peers) > 0 {
+		ring = peers.New(peers.Config{Addresses: cfg.Peers, Sealer: sealer, TLS: toPeers, Timeout: cfg.MaxWait + 3*cfg.BackendTimeout, Logger: g.logger})
+		owns = ring.Serves
 	}
 
 	feeds := feed.New(feed.Config{WindowBytes: int(cfg.WindowMemory), Logger: g.logger})
@@ -70,6 +78,11 @@ func (g *Gateway) wire(toBackend, toPeers *tls.Config) error {
 			SeatOwner: replica, MemberIdle: cfg.MemberIdle, MaxMembers: cfg.MaxMembers, Logger: g.logger,
 			OnLease: func(event group.LeaseEvent) { t.RecordLease(string(event)) },
 		}, feeds),
+		Queues: queue.New(queue.Config{
+			Owner: replica, Owns: owns, MaxUnfinished: cfg.MaxUnfinished, Logger: g.logger,
+			OnEvent: func(event queue.Event, messages int) { t.RecordQueueEvent(string(event), messages) },
+		}, feeds),
+		Owns:      owns,
 		Tokens:    auth.Tokens{Sealer: sealer},
 		MaxMemory: int(cfg.MaxMemory), MaxStreams: cfg.MaxStreams, RateLimit: cfg.RateLimit,
 	}
@@ -77,25 +90,19 @@ func (g *Gateway) wire(toBackend, toPeers *tls.Config) error {
 		parts.TraceHeader = telemetry.Traceparent
 	}
 	g.api = &api.API{
-		Version: Version(), BodyTimeout: cfg.BodyTimeout, Telemetry: t,
+		Version: Version(), BodyTimeout: cfg.BodyTimeout, Telemetry: t, Peers: ring,
 		Limits: translate.Limits{
 			BodyBytes: int(cfg.MaxBody), Nesting: cfg.MaxNesting, Messages: cfg.MaxMessages,
 			ReadBytes: int(cfg.MaxReadBytes), Wait: cfg.MaxWait, Lease: cfg.MaxLease,
 		},
 		Receipts: &translate.Receipts{Sealer: sealer, Issuer: iggy.Hash(replica)},
 	}
-	if len(cfg.Peers) > 0 {
-		g.api.Peers = peers.New(peers.Config{
-			Addresses: cfg.Peers, Sealer: sealer, TLS: toPeers, Timeout: cfg.MaxWait + 3*cfg.BackendTimeout, Logger: g.logger,
-		})
-		parts.Owns = g.api.Peers.Serves
-	}
 	g.api.Service = service.New(parts)
 	return g.addGauges(&parts)
 }
 
 func (g *Gateway) addGauges(parts *service.Config) error {
-	t, b, feeds, groups := g.api.Telemetry, parts.Backend, parts.Feeds, parts.Groups
+	t, b, feeds, groups, queues := g.api.Telemetry, parts.Backend, parts.Feeds, parts.Groups, parts.Queues
 	return errors.Join(
 		t.Gauge("iggy_gateway.backend.connections", "{connection}", "Connections to Iggy.", func() int { return b.Usage().Connections }),
 		t.Gauge("iggy_gateway.backend.credentials", "{credential}", "Credentials with a pool.", func() int { return b.Usage().Credentials }),
@@ -103,8 +110,12 @@ func (g *Gateway) addGauges(parts *service.Config) error {
 		t.Gauge("iggy_gateway.sends.queued", "{request}", "Sends that wait to be merged into the next command.", parts.Producer.Queued),
 		t.Gauge("iggy_gateway.members", "{member}", "Group members.", func() int { return groups.Usage().Members }),
 		t.Gauge("iggy_gateway.leases", "{lease}", "Leases that are out.", func() int { return groups.Usage().Leases }),
+		t.Gauge("iggy_gateway.queues", "{queue}", "Queues that are in memory.", func() int { return queues.Usage().Queues }),
+		t.Gauge("iggy_gateway.queue.unfinished", "{message}", "Unfinished messages that queues keep track of.", func() int { return queues.Usage().Unfinished }),
+		t.Gauge("iggy_gateway.queue.leases", "{message}", "Messages that queues have leased out.", func() int { return queues.Usage().Leases }),
+		t.Gauge("iggy_gateway.queue.writes.queued", "{request}", "Requests that wait for a write to a queue's journal.", func() int { return queues.Usage().Storing }),
 		t.Gauge("iggy_gateway.watches", "{topic}", "Topics that are being watched.", func() int { return feeds.Usage().Watches }),
-		t.Gauge("iggy_gateway.waiters", "{request}", "Requests that wait for a message.", func() int { return feeds.Usage().Waiters + groups.Usage().InLine }),
+		t.Gauge("iggy_gateway.waiters", "{request}", "Requests that wait for a message.", func() int { return feeds.Usage().Waiters + groups.Usage().InLine + queues.Usage().InLine }),
 		t.Gauge("iggy_gateway.open_streams", "{request}", "Event streams, waits, uploads and exports.", g.api.Service.OpenStreams),
 		t.Gauge("iggy_gateway.memory.reserved", "By", "Memory reserved for bodies and replies.", g.api.Service.ReservedMemory),
 		t.Gauge("iggy_gateway.memory.windows", "By", "Memory for the messages that readers share.", func() int { return feeds.Usage().WindowBytes }),

@@ -61,7 +61,8 @@ const (
 	PanicsOnRepeatIDs = v07 | v08 // if deduplication is on
 	SkipsOnPolls      = v00 | v07
 	FlushMendsPolls   = v07
-	HoldsPolls        = v010 // a poll can wait for a message, and be capped in bytes
+	SavesOnFlush      = v07 | v08 // and no topic can be made durable
+	HoldsPolls        = v010      // a poll can wait for a message, and be capped in bytes
 
 	// Offsets and groups.
 	ReissuesOffsets      = v00 | v07 | v08 | v09edge // the offsets of messages that a crash lost go to new ones

@@ -1,0 +1,147 @@
+package api
+
+import (
+	"net/http"
+
+	"iggy-gateway/internal/queue"
+	"iggy-gateway/translate"
+)
+
+// @ID listQueues
+// @Summary List a topic's queues
+// @Tags queues
+// @Success 200 {array} translate.Queue
+// @Failure 501 {object} translate.Problem "Dialect 0.0 has no queues"
+// @Router /streams/{stream}/topics/{topic}/queues [get]
+func (a *API) listQueues(c *call) error {
+	return ok(c, translate.NewQueues)(c.admin.Queues(c.ctx, c.topic))
+}
+
+// @ID createQueue
+// @Summary Create a queue
+// @Description Each queue of a topic gets every message. It keeps its state and its dead letters in two new topics of the stream.
+// @Tags queues
+// @Param request body translate.CreateQueueRequest true "The request"
+// @Success 201 {object} translate.Queue
+// @Failure 409 {object} translate.Problem "The name is taken"
+// @Failure 501 {object} translate.Problem "Dialect 0.0 has no queues"
+// @Router /streams/{stream}/topics/{topic}/queues [post]
+func (a *API) createQueue(c *call) error {
+	request, err := decode[translate.CreateQueueRequest](c)
+	if err != nil {
+		return err
+	}
+	settings, err := request.Resolve()
+	if err != nil {
+		return err
+	}
+	made, err := c.admin.CreateQueue(c.ctx, c.topic, settings)
+	if err != nil {
+		return err
+	}
+	return created(c, translate.Segment(made.Name), translate.NewQueue(made))
+}
+
+// @ID getQueue
+// @Summary Get a queue and how far it has come
+// @Tags queues
+// @Success 200 {object} translate.QueueDetails
+// @Failure 409 {object} translate.Problem "wrong_replica: another gateway is working the queue"
+// @Router /streams/{stream}/topics/{topic}/queues/{queue} [get]
+func (a *API) getQueue(c *call, q *queue.Queue) error {
+	status, err := q.Status(c.ctx)
+	if err != nil {
+		return err
+	}
+	return reply(c, http.StatusOK, translate.NewQueueDetails(q.Settings, status))
+}
+
+// @ID updateQueue
+// @Summary Change a queue's lease, attempts or back-off
+// @Tags queues
+// @Param request body translate.UpdateQueueRequest true "The request"
+// @Success 200 {object} translate.Queue
+// @Router /streams/{stream}/topics/{topic}/queues/{queue} [patch]
+func (a *API) updateQueue(c *call, q *queue.Queue) error {
+	request, err := decode[translate.UpdateQueueRequest](c)
+	if err != nil {
+		return err
+	}
+	return ok(c, translate.NewQueue)(q.Update(c.ctx, request.Apply))
+}
+
+// @ID deleteQueue
+// @Summary Delete a queue, and keep its dead letters
+// @Tags queues
+// @Success 204 "Done"
+// @Router /streams/{stream}/topics/{topic}/queues/{queue} [delete]
+func (a *API) deleteQueue(c *call, q *queue.Queue) error {
+	return c.done(q.Delete(c.ctx))
+}
+
+// @ID listQueueLeases
+// @Summary List who holds which message
+// @Description Those that have been held longest come first. It lists as many as a read can return, 10,000 by default.
+// @Tags queues
+// @Success 200 {array} translate.QueueLease
+// @Failure 409 {object} translate.Problem "wrong_replica: another gateway is working the queue"
+// @Router /streams/{stream}/topics/{topic}/queues/{queue}/leases [get]
+func (a *API) listQueueLeases(c *call, q *queue.Queue) error {
+	return ok(c, translate.NewQueueLeases)(q.Leases(c.ctx, a.Limits.Messages))
+}
+
+// @ID redriveQueue
+// @Summary Hand dead letters back to their queue
+// @Description Each gets all its attempts again. The topic's other readers do not see it twice.
+// @Tags queues
+// @Param request body translate.RedriveRequest false "The request"
+// @Success 200 {object} translate.Redriven
+// @Failure 409 {object} translate.Problem "wrong_replica: another gateway is working the queue"
+// @Router /streams/{stream}/topics/{topic}/queues/{queue}/redrive [post]
+func (a *API) redriveQueue(c *call, q *queue.Queue) error {
+	request, err := decode[translate.RedriveRequest](c)
+	if err != nil {
+		return err
+	}
+	return ok(c, translate.NewRedriven)(q.Redrive(c.ctx, request.Most()))
+}
+
+// @ID seekQueue
+// @Summary Move a queue in every partition
+// @Description All before the start counts as finished, and all from there on as new. Receipts that are out are void.
+// @Tags queues
+// @Param request body translate.SeekRequest true "The request"
+// @Success 200 {array} translate.ConsumerOffsetInfo
+// @Failure 409 {object} translate.Problem "wrong_replica: another gateway is working the queue"
+// @Router /streams/{stream}/topics/{topic}/queues/{queue}/seek [post]
+func (a *API) seekQueue(c *call, q *queue.Queue) error {
+	request, err := decode[translate.SeekRequest](c)
+	if err != nil {
+		return err
+	}
+	start, err := request.Resolve()
+	if err != nil {
+		return err
+	}
+	return ok(c, translate.NewOffsets)(q.Seek(c.ctx, start))
+}
+
+// @ID grantQueue
+// @Summary Give a user the rights to work a queue
+// @Description It adds reading the topic, and reading and sending on the queue's two topics, to the rights that the user has.
+// @Tags queues
+// @Param request body translate.GrantRequest true "The request"
+// @Success 200 {object} translate.UserDetails
+// @Failure 409 {object} translate.Problem "The root user's rights cannot be changed"
+// @Router /streams/{stream}/topics/{topic}/queues/{queue}/grant [post]
+func (a *API) grantQueue(c *call, q *queue.Queue) error {
+	request, err := decode[translate.GrantRequest](c)
+	if err != nil {
+		return err
+	}
+	user, err := request.Resolve()
+	if err != nil {
+		return err
+	}
+	return ok(c, translate.NewUserDetails)(q.Grant(c.ctx, user))
+}

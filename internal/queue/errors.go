@@ -1,0 +1,33 @@
+package queue
+
+import (
+	"errors"
+	"fmt"
+
+	"iggy-gateway/internal/iggy"
+)
+
+// ErrWorkerRights is the cause of a refusal that Queue.Grant would prevent.
+var ErrWorkerRights = errors.New("a right on a queue's companion topics is missing")
+
+func errNoQueue(ref iggy.TopicRef, name string) error {
+	return iggy.Errorf(iggy.QueueNotFound, "Topic %s has no queue %q. Check the name, or create the queue.", ref.Topic, name)
+}
+
+// explainRights says which rights a worker needs, if err is a refusal.
+func explainRights(err error, companions string) error {
+	if iggy.CodeOf(err) != iggy.Forbidden {
+		return err
+	}
+	refusal := iggy.Errorf(iggy.Forbidden,
+		"The Iggy user lacks a right. Working a queue takes read_topic, poll_messages and send_messages on %s.", companions)
+	refusal.Status = iggy.StatusOf(err)
+	return refusal.Because(ErrWorkerRights)
+}
+
+func (q *Queue) explainRights(err error) error {
+	if err == nil {
+		return nil
+	}
+	return explainRights(err, fmt.Sprintf("its state topic %q and its dead-letter topic %q", q.StateTopic(), q.DeadLetterTopic))
+}

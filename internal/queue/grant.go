@@ -1,0 +1,54 @@
+package queue
+
+import (
+	"context"
+	"slices"
+
+	"iggy-gateway/internal/iggy"
+)
+
+// Grant adds to a user's permissions all that working the queue takes. It returns the user as it is then.
+func (q *Queue) Grant(ctx context.Context, id iggy.Identifier) (*iggy.User, error) {
+	c := q.client
+	stream, err := c.Stream(ctx, q.topic.Ref.Stream)
+	if err != nil {
+		return nil, err
+	}
+	dead, err := c.Topic(ctx, q.deadRef())
+	if err != nil {
+		return nil, err
+	}
+	// Iggy can only replace a user's permissions, so two grants at once would lose one.
+	if err := q.service.granting.Queue(ctx); err != nil {
+		return nil, err
+	}
+	defer q.service.granting.Release()
+	user, err := c.GetUser(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	if user.Permissions == nil {
+		user.Permissions = &iggy.Permissions{}
+	}
+	allow(user.Permissions, stream.ID, q.topic.Topic.ID, false)
+	allow(user.Permissions, stream.ID, q.state.Topic.ID, true)
+	allow(user.Permissions, stream.ID, dead.ID, true)
+	if err := c.SetPermissions(ctx, id, user.Permissions); err != nil {
+		return nil, err
+	}
+	return user, nil
+}
+
+func allow(p *iggy.Permissions, stream, topic uint32, send bool) {
+	if !slices.ContainsFunc(p.Streams, func(g iggy.StreamGrant) bool { return g.StreamID == stream }) {
+		p.Streams = append(p.Streams, iggy.StreamGrant{StreamID: stream})
+	}
+	inStream := &p.Streams[slices.IndexFunc(p.Streams, func(g iggy.StreamGrant) bool { return g.StreamID == stream })]
+
+	if !slices.ContainsFunc(inStream.Topics, func(g iggy.TopicGrant) bool { return g.TopicID == topic }) {
+		inStream.Topics = append(inStream.Topics, iggy.TopicGrant{TopicID: topic})
+	}
+	grant := &inStream.Topics[slices.IndexFunc(inStream.Topics, func(g iggy.TopicGrant) bool { return g.TopicID == topic })]
+	grant.ReadTopic, grant.PollMessages = true, true
+	grant.SendMessages = grant.SendMessages || send
+}

@@ -1,0 +1,184 @@
+package queue
+
+import (
+	"context"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/zeebo/xxh3"
+
+	"iggy-gateway/internal/feed"
+	"iggy-gateway/internal/iggy"
+)
+
+// New messages are read a little ahead of their delivery, to learn when and in which order they may go out.
+// The window keeps them meanwhile.
+const (
+	intakeMessages = 512
+	intakeBytes    = 256 << 10
+)
+
+// A demand says how much an intake is to read.
+type demand struct {
+	// ready is how many messages should be ready. Once any is, no more than about bytes are read.
+	ready, bytes int
+	// reserve is feed.Sink.Reserve.
+	reserve func(bytes int) error
+}
+
+// intake reads on until a demand is met, and then reports true. It reports false once nothing more can be read.
+func (q *Queue) intake(ctx context.Context, want demand) (bool, error) {
+	b := q.book
+	var stalled []uint32
+	for {
+		met, id, unread := q.nextToRead(want, stalled)
+		if met || !unread {
+			return met, nil
+		}
+		if err := b.reading.Queue(ctx); err != nil {
+			return false, err
+		}
+		read, err := q.readIfStillWanted(ctx, want, id)
+		b.reading.Release()
+		if err != nil {
+			return false, err
+		}
+		want.bytes -= read.bytes
+		if read.stalled {
+			stalled = append(stalled, id)
+		}
+	}
+}
+
+func (want demand) metBy(l *ledger) bool {
+	return l.ready.Len() >= want.ready || l.ready.Len() > 0 && want.bytes <= 0
+}
+
+// nextToRead takes the tracks in turn, except that redriven messages, which have waited longest, come first.
+func (q *Queue) nextToRead(want demand, stalled []uint32) (met bool, id uint32, unread bool) {
+	b, partitions := q.book, q.topic.Topic.Partitions
+	b.with(func(l *ledger) {
+		met = want.metBy(l)
+		if met || l.full() {
+			return
+		}
+		if t := l.tracks[redriveTrack]; t != nil && t.cursor < t.redriven && !slices.Contains(stalled, t.id) {
+			id, unread = t.id, true
+			return
+		}
+		for i := 0; i < len(partitions) && !unread; i++ {
+			p := &partitions[(int(b.nextTrack)+i)%len(partitions)]
+			id, unread = p.ID, l.track(p.ID).hasUnread(p) && !slices.Contains(stalled, p.ID)
+		}
+	})
+	return met, id, unread
+}
+
+// A reading is one step of an intake. It is a feed.Sink.
+type reading struct {
+	orderBy string
+	reserve func(bytes int) error
+
+	notes []note
+	bytes int
+	// stalled is true if the track has nothing to read for this request, whatever its counters say.
+	stalled bool
+}
+
+func (r *reading) Room() int               { return intakeBytes - r.bytes }
+func (r *reading) Reserve(bytes int) error { return r.reserve(bytes) }
+func (r *reading) Idle()                   {}
+
+func (r *reading) Add(_ uint32, m feed.Message) (bool, error) {
+	if r.Room() <= 0 {
+		return false, nil
+	}
+	r.notes = append(r.notes, noteOf(m.Message, r.orderBy))
+	r.bytes += m.Size()
+	return true, nil
+}
+
+func noteOf(m *iggy.Message, orderBy string) note {
+	n := note{Mark: m.Mark()}
+	for _, header := range m.Headers {
+		if header.Key == NotBeforeHeader {
+			// What is no time is no delay, and one that is too far off to hold is as far off as can be.
+			due, _ := strconv.ParseInt(header.Text(), 10, 64)
+			n.due = max(due, 0)
+		}
+		if header.Key == orderBy {
+			n.key = xxh3.HashString(header.Text()) | 1
+		}
+	}
+	return n
+}
+
+// readIfStillWanted reads a track's next messages into the ledger. The caller holds book.reading.
+func (q *Queue) readIfStillWanted(ctx context.Context, want demand, id uint32) (*reading, error) {
+	b, read := q.book, &reading{orderBy: q.OrderBy, reserve: want.reserve}
+	from, err := q.sourceOf(ctx, id)
+	if err != nil || from.partition == nil {
+		read.stalled = true
+		return read, err
+	}
+	var t *track
+	var cursor uint64
+	var count int
+	b.with(func(l *ledger) {
+		t = l.track(id)
+		cursor = t.cursor
+		read.stalled = !t.hasUnread(from.partition)
+		if !read.stalled && !want.metBy(l) {
+			count = int(min(intakeMessages, uint64(max(l.limit-l.items, 0)), t.nextKnown(from.partition)-cursor))
+			b.nextTrack = id + 1
+		}
+	})
+	if count == 0 {
+		return read, nil
+	}
+
+	now, err := from.checkedIn(ctx)
+	if err != nil {
+		return read, err
+	}
+	if _, err := from.seen.ReadFrom(ctx, nil, from.partition, cursor, feed.Read{Count: count, Into: read, Again: true}); err != nil {
+		return read, err
+	}
+	read.stalled = len(read.notes) == 0
+	if read.stalled {
+		return read, nil
+	}
+	// The new messages are about to replace the witness. So it has to be seen once more, and not before they were read.
+	eraBefore := ask(b, func(*ledger) era { return t.era })
+	stands, err := q.checkWitnesses(ctx, id, from, now)
+	b.with(func(l *ledger) {
+		if stands && l.tracks[id] == t {
+			l.admitAll(t, read.notes, from.partition)
+		}
+		read.stalled = !stands && t.era == eraBefore
+	})
+	return read, err
+}
+
+// nextKnown returns the offset at which a read from the cursor has to stop, or should.
+func (t *track) nextKnown(p *iggy.Partition) uint64 {
+	const worthSkipping = 64
+	if len(t.finishedAhead) > 0 && t.finishedAhead[0].until-t.finishedAhead[0].from > worthSkipping {
+		return min(t.end(p), t.finishedAhead[0].from)
+	}
+	return t.end(p)
+}
+
+func (l *ledger) admitAll(t *track, read []note, p *iggy.Partition) {
+	newest := t.witness
+	for _, n := range read {
+		if t.id == redriveTrack && n.Offset >= t.end(p) { // retention has taken those that were redriven
+			l.skipTo(t, max(t.cursor, t.end(p)))
+			break
+		}
+		l.admit(t, n)
+		newest = n.Mark
+	}
+	t.confirm([]iggy.Mark{newest}, time.Now())
+}

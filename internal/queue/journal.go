@@ -1,0 +1,270 @@
+package queue
+
+import (
+	"context"
+	"time"
+
+	"github.com/google/uuid"
+
+	"iggy-gateway/internal/backend"
+	"iggy-gateway/internal/contain"
+	"iggy-gateway/internal/feed"
+	"iggy-gateway/internal/iggy"
+	"iggy-gateway/internal/wait"
+)
+
+// journal is a book's place in its queue's journal. But for trimmedTo, it changes only under book.writing.
+type journal struct {
+	// next is the offset before which the ledger has every record, and last the id of the record before it.
+	next    uint64
+	last    iggy.MessageID
+	movedAt time.Time
+	// base is record.base, and sinceBase about the size of the records from there on.
+	base      uint64
+	sinceBase int
+	// trimmedTo is the base that Iggy has as a consumer's progress.
+	trimmedTo uint64
+	// lacking is true if the ledger holds what only a checkpoint can tell the journal.
+	lacking bool
+}
+
+// pass moves over a record.
+func (j *journal) pass(r storedRecord) {
+	j.next, j.last, j.movedAt = r.Offset+1, r.id, time.Now()
+	if r.base > j.base && r.base <= r.Offset {
+		j.base, j.sinceBase = r.base, 0
+	}
+	j.sinceBase += r.size
+}
+
+// checkpointDue keeps the time to recover in proportion to what is unfinished, and the cost of checkpoints to what is done.
+func (j *journal) checkpointDue(l *ledger) bool {
+	const leastBytes, bytesPerNote = 256 << 10, 48
+	notes := l.items
+	for _, t := range l.tracks {
+		notes += len(t.notedAhead) + len(t.finishedAhead)
+	}
+	return j.lacking || j.sinceBase > leastBytes+bytesPerNote*notes
+}
+
+func journalOf(state *feed.Snapshot) *iggy.Partition {
+	return &state.Topic.Partitions[journalPartition]
+}
+
+// followJournal takes in all that any gateway had stored when the request began.
+func (q *Queue) followJournal(ctx context.Context) error {
+	b, end := q.book, journalOf(q.state).End()
+	current := func(*ledger) bool {
+		return end == b.journal.next || end < b.journal.next && b.journal.movedAt.After(q.asked)
+	}
+	if ask(b, current) {
+		return nil
+	}
+	if err := b.writing.Queue(ctx); err != nil {
+		return err
+	}
+	defer b.writing.Release()
+	if ask(b, current) { // mostly, it was this gateway's own write
+		return nil
+	}
+	state, err := q.freshState(ctx)
+	if err != nil {
+		return err
+	}
+	return q.readJournal(ctx, state)
+}
+
+func (q *Queue) freshState(ctx context.Context) (*feed.Snapshot, error) {
+	state, err := q.service.feeds.Topic(ctx, q.client, q.state.Ref)
+	if iggy.CodeOf(err) == iggy.TopicNotFound || err == nil && len(state.Topic.Partitions) < statePartitions {
+		return nil, errNoQueue(q.topic.Ref, q.Name)
+	}
+	return state, q.explainRights(err)
+}
+
+// readJournal takes in the records that the ledger lacks. The caller holds book.writing.
+func (q *Queue) readJournal(ctx context.Context, state *feed.Snapshot) error {
+	b := q.book
+	from, err := q.firstUnread(ctx, state)
+	if err != nil {
+		return err
+	}
+	var records []storedRecord
+	err = eachMessage(ctx, state, journalOf(state), from, func(m *iggy.Message) error {
+		r, err := decodeRecord(m.Payload)
+		if r == nil || r.queue != q.ID {
+			r = &record{}
+		}
+		records = append(records, storedRecord{r, m.ID, m.Mark(), m.Size()})
+		return err
+	})
+	if err != nil {
+		return q.explainRights(err)
+	}
+	b.with(func(l *ledger) {
+		for _, r := range records {
+			b.merge(r)
+		}
+		l.settle()
+	})
+	return nil
+}
+
+// firstUnread returns the offset to go on from: that of the base, unless the journal still has the last record that was read.
+func (q *Queue) firstUnread(ctx context.Context, state *feed.Snapshot) (uint64, error) {
+	b, p := q.book, journalOf(state)
+	known := ask(b, func(*ledger) journal { return b.journal })
+	if known.next > 0 {
+		id, _, err := recordAt(ctx, state, known.next-1)
+		if err != nil || id == known.last {
+			return known.next, err
+		}
+		b.with(func(*ledger) { b.journal = journal{lacking: true} }) // it was trimmed, or purged, or lost in a crash
+	}
+	if p.Messages == 0 {
+		return p.End(), nil
+	}
+	_, newest, err := recordAt(ctx, state, p.End()-1)
+	if newest == nil || newest.queue != q.ID || newest.base >= p.End() {
+		return 0, err
+	}
+	return newest.base, err
+}
+
+// recordAt returns the first message of the journal at or after an offset, if there is one.
+func recordAt(ctx context.Context, state *feed.Snapshot, offset uint64) (iggy.MessageID, *record, error) {
+	p := journalOf(state)
+	if !p.HasFrom(offset) {
+		return iggy.MessageID{}, nil, nil
+	}
+	batch, err := state.Client.Poll(ctx, backend.Fetch{Topic: state.Ref, Partition: p, From: offset, Count: 1, MaxBytes: 1})
+	if err != nil {
+		return iggy.MessageID{}, nil, err
+	}
+	defer batch.Free()
+	if len(batch.Messages) == 0 {
+		return iggy.MessageID{}, nil, backend.ErrUnreadable(p.ID)
+	}
+	r, err := decodeRecord(batch.Messages[0].Payload)
+	return batch.Messages[0].ID, r, err
+}
+
+// A storedRecord is a record and its place. The record is empty if the message there is something else.
+type storedRecord struct {
+	*record
+	id iggy.MessageID
+	iggy.Mark
+	size int
+}
+
+// merge takes in a record that was read. The caller holds b.mu, and calls ledger.settle.
+func (b *book) merge(r storedRecord) {
+	for i := range r.sections {
+		if t := b.ledger.apply(&r.sections[i]); t != nil {
+			t.doubt(r.writer, r.sections[i].witnesses)
+		}
+	}
+	b.claim.observe(r.record, min(int64(r.Timestamp), b.ledger.now))
+	b.journal.pass(r)
+}
+
+// A write is the changes of one credential's concurrent requests, which go into one record.
+type write struct {
+	changes []section
+	result  *wait.Flight[struct{}]
+}
+
+// store puts changes in the journal, and only then in the ledger. So one that is refused moves nothing.
+func (q *Queue) store(ctx context.Context, changes []section) error {
+	b := q.book
+	ctx = context.WithoutCancel(ctx) // others may be waiting for the same write
+	q.service.storing.Add(1)
+	defer q.service.storing.Add(-1)
+	var w *write
+	var first bool
+	b.with(func(*ledger) {
+		w = b.gathering[q.client]
+		first = w == nil
+		if first {
+			w = &write{result: wait.NewFlight[struct{}]()}
+			b.gathering[q.client] = w
+		}
+		w.changes = append(w.changes, changes...)
+	})
+	if first {
+		w.result.Land(struct{}{}, contain.Do(func() error { return q.storeInTurn(ctx, w) }))
+	}
+	_, err := w.result.Wait(ctx)
+	return err
+}
+
+func (q *Queue) storeInTurn(ctx context.Context, w *write) error {
+	b, s := q.book, q.service
+	err := b.writing.Queue(ctx)
+	b.with(func(*ledger) { delete(b.gathering, q.client) })
+	if err != nil {
+		return err
+	}
+	defer b.writing.Release()
+
+	r := &record{queue: q.ID, owner: s.owner, writer: s.writer}
+	var checkpoint bool
+	var expected uint64
+	b.with(func(l *ledger) {
+		checkpoint, expected = b.journal.checkpointDue(l), b.journal.next
+		r.working, r.base, r.sections = b.working(), b.journal.base, l.compose(w.changes, checkpoint)
+	})
+	if checkpoint {
+		r.base = expected
+	}
+	message := newMessage(r.encode())
+	placed, err := q.client.SendDurably(ctx, q.state.Ref, journalOf(q.state).ID, []iggy.Message{message})
+	if iggy.CodeOf(err) == iggy.TopicNotFound {
+		return errNoQueue(q.topic.Ref, q.Name)
+	}
+	if err != nil {
+		return q.explainRights(err)
+	}
+	b.with(func(*ledger) { b.applyOwn(q, r, checkpoint) })
+	q.passOwn(ctx, storedRecord{r, message.ID, iggy.Mark{Offset: expected}, message.Size()}, placed)
+	return nil
+}
+
+func newMessage(payload []byte) iggy.Message {
+	return iggy.Message{ID: iggy.MessageID(uuid.New()), Minted: true, Origin: uint64(time.Now().UnixMicro()), Payload: payload}
+}
+
+// applyOwn takes in a record that a request has just stored. The caller holds b.mu.
+func (b *book) applyOwn(by *Queue, r *record, checkpoint bool) {
+	l := b.ledger
+	for i := range r.sections {
+		s := &r.sections[i]
+		sought := s.era.after(l.track(s.track).era)
+		if t := l.apply(s); sought {
+			t.doubt(r.writer, s.witnesses)
+		}
+	}
+	l.settle()
+	b.journal.lacking = b.journal.lacking && !checkpoint
+	b.setKeeper(by)
+}
+
+// passOwn moves over a record that was just stored, if it went where it was expected to. Otherwise it reads what came
+// between. Should that fail, the record stands all the same, and the next request finds the journal longer than it knows.
+func (q *Queue) passOwn(ctx context.Context, r storedRecord, placed iggy.Placement) {
+	b := q.book
+	if !placed.HasOffset || placed.Offset != r.Offset {
+		state, err := q.freshState(ctx)
+		if err != nil {
+			return
+		}
+		if placed.HasOffset || journalOf(state).End() != r.Offset+1 {
+			_ = q.readJournal(ctx, state) // see above
+			return
+		}
+	}
+	b.with(func(l *ledger) {
+		b.claim.observe(r.record, l.now)
+		b.journal.pass(r)
+	})
+}

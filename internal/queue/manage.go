@@ -1,0 +1,215 @@
+package queue
+
+import (
+	"context"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"time"
+
+	"iggy-gateway/internal/backend"
+	"iggy-gateway/internal/feed"
+	"iggy-gateway/internal/iggy"
+)
+
+// Create makes a queue with the name, policy, start and order of settings.
+//
+// The state topic comes first, since only one caller can create it. The settings come last: without them there is no queue.
+func (s *Service) Create(ctx context.Context, c *backend.Client, ref iggy.TopicRef, settings Settings) (*Settings, error) {
+	topic, err := s.topicWithQueues(ctx, c, ref)
+	if err != nil {
+		return nil, err
+	}
+	settings.ID, settings.Topic = rand.Uint64(), topic.Topic.Key()
+	stateRef, err := beside(ref, settings.StateTopic())
+	if err != nil {
+		return nil, err
+	}
+	ctx = context.WithoutCancel(ctx)
+	if err := s.createStateTopic(ctx, topic, stateRef, &settings); err != nil {
+		return nil, err
+	}
+	settings.DeadLetterTopic, err = createDeadLetterTopic(ctx, topic, settings.Name)
+	if err == nil {
+		err = s.begin(ctx, topic, stateRef, &settings)
+	}
+	if err != nil { // what cannot be removed now, the next create replaces
+		_ = c.DeleteTopic(ctx, stateRef)
+		deleteIfNeverUsed(ctx, c, ref, settings.DeadLetterTopic)
+		return nil, err
+	}
+	return &settings, nil
+}
+
+func (s *Service) createStateTopic(ctx context.Context, topic *feed.Snapshot, ref iggy.TopicRef, settings *Settings) error {
+	c := topic.Client
+	companion := backend.Companion{Name: settings.StateTopic(), Partitions: statePartitions, Trimmed: true}
+	err := c.CreateCompanion(ctx, ref.Stream, companion)
+	if iggy.CodeOf(err) != iggy.TopicExists {
+		return err
+	}
+	state, stored, err := s.readState(ctx, c, ref)
+	if err != nil {
+		return err
+	}
+	const longestCreation = 5 * time.Second
+	switch {
+	case stored.belongsTo(topic.Topic):
+		return iggy.Errorf(iggy.QueueExists, "The topic has a queue with this name. Use it, or choose another name.")
+	case stored == nil && time.Since(time.UnixMicro(int64(state.Topic.CreatedAt))) < longestCreation:
+		return iggy.Errorf(iggy.Conflict, "A queue with this name is being created. Retry shortly.")
+	case stored == nil && !mayBeState(ctx, state):
+		return iggy.Errorf(iggy.Conflict, "The queue needs the name %q for its state topic, and another topic has it. Choose another name.", companion.Name)
+	}
+	// It is left from a deleted topic, a purge, or a creation that failed.
+	if err := c.DeleteTopic(ctx, ref); err != nil {
+		return err
+	}
+	return c.CreateCompanion(ctx, ref.Stream, companion)
+}
+
+// mayBeState reports whether a topic without settings looks like a queue's: empty, or with nothing but a journal.
+func mayBeState(ctx context.Context, state *feed.Snapshot) bool {
+	if len(state.Topic.Partitions) != statePartitions || state.Topic.Partitions[settingsPartition].Messages > 0 {
+		return false
+	}
+	_, newest, _ := recordAt(ctx, state, journalOf(state).CurrentOffset) // what cannot be read is left alone
+	return newest != nil || journalOf(state).Messages == 0
+}
+
+// createDeadLetterTopic never takes a topic that exists, so no two queues mix their letters.
+func createDeadLetterTopic(ctx context.Context, topic *feed.Snapshot, queue string) (string, error) {
+	for attempt := 1; ; attempt++ {
+		name := deadLetterTopicName(topic.Topic.Name, queue, attempt)
+		err := topic.Client.CreateCompanion(ctx, topic.Ref.Stream, backend.Companion{Name: name, Partitions: 1})
+		if err == nil {
+			return name, nil
+		}
+		if iggy.CodeOf(err) != iggy.TopicExists {
+			return "", err
+		}
+	}
+}
+
+// begin stores a new queue's first record, its floors and its settings.
+func (s *Service) begin(ctx context.Context, topic *feed.Snapshot, stateRef iggy.TopicRef, settings *Settings) error {
+	c, start := topic.Client, feed.Start{Kind: feed.Oldest}
+	if settings.FromNewest {
+		start.Kind = feed.Newest
+	}
+	sections, offsets, err := startingAt(ctx, topic, start, 1)
+	if err != nil {
+		return err
+	}
+	first := record{queue: settings.ID, owner: s.owner, writer: s.writer, sections: sections}
+	if _, err := c.SendDurably(ctx, stateRef, journalPartition, []iggy.Message{newMessage(first.encode())}); err != nil {
+		return err
+	}
+	if err := storeSettings(ctx, c, stateRef, settings, 1); err != nil {
+		return err
+	}
+	settings.storeFirstFloors(ctx, topic, offsets)
+	return nil
+}
+
+func storeSettings(ctx context.Context, c *backend.Client, stateRef iggy.TopicRef, settings *Settings, copies uint64) error {
+	payload, err := settings.encode()
+	if err != nil {
+		return err
+	}
+	messages := make([]iggy.Message, copies)
+	for i := range messages {
+		messages[i] = newMessage(payload)
+	}
+	_, err = c.SendDurably(ctx, stateRef, settingsPartition, messages)
+	return err
+}
+
+// List returns a topic's queues by name.
+func (s *Service) List(ctx context.Context, c *backend.Client, ref iggy.TopicRef) ([]*Settings, error) {
+	if _, err := s.topicWithQueues(ctx, c, ref); err != nil {
+		return nil, err
+	}
+	queues, err := s.ofTopic(ctx, c, ref)
+	list := make([]*Settings, len(queues))
+	for i, q := range queues {
+		list[i] = q.Settings
+	}
+	return list, err
+}
+
+func (s *Service) ofTopic(ctx context.Context, c *backend.Client, ref iggy.TopicRef) ([]*Queue, error) {
+	return s.inStream(ctx, c, ref.Stream, func(topic *iggy.Topic) bool { return ref.Topic.Matches(topic.ID, topic.Name) })
+}
+
+// inStream returns the queues of some of a stream's topics.
+func (s *Service) inStream(ctx context.Context, c *backend.Client, stream iggy.Identifier, wanted func(*iggy.Topic) bool) ([]*Queue, error) {
+	topics, err := c.Topics(ctx, stream)
+	if err != nil {
+		return nil, err
+	}
+	var queues []*Queue
+	for _, companion := range topics {
+		id, name, isState := ParseStateTopic(companion.Name)
+		if !isState || !slices.ContainsFunc(topics, func(t iggy.Topic) bool { return t.ID == id && wanted(&t) }) {
+			continue
+		}
+		q, err := s.Find(ctx, c, iggy.QueueRef{TopicRef: iggy.TopicRef{Stream: stream, Topic: iggy.Number(id)}, Queue: name})
+		if err == nil {
+			queues = append(queues, q)
+		} else if iggy.CodeOf(err) != iggy.QueueNotFound {
+			return nil, err
+		}
+	}
+	slices.SortFunc(queues, func(a, b *Queue) int { return strings.Compare(a.Name, b.Name) })
+	return queues, nil
+}
+
+// Update changes the policy. It holds for leases and delays that begin afterwards.
+func (q *Queue) Update(ctx context.Context, change func(*Settings) (Policy, error)) (*Settings, error) {
+	b := q.service.bookOf(q.Settings)
+	if err := b.editing.Queue(ctx); err != nil {
+		return nil, err
+	}
+	defer b.editing.Release()
+	q, err := q.again(ctx)
+	if err != nil {
+		return nil, err
+	}
+	changed := *q.Settings
+	if changed.Policy, err = change(q.Settings); err != nil || changed.Policy == q.Policy {
+		return q.Settings, err
+	}
+	return &changed, q.explainRights(storeSettings(ctx, q.client, q.state.Ref, &changed, 1))
+}
+
+// Delete deletes the queue's journal and its floors. It keeps its dead letters.
+func (q *Queue) Delete(ctx context.Context) error {
+	ctx = context.WithoutCancel(ctx)
+	if err := q.deleteCompanions(ctx); err != nil {
+		return err
+	}
+	return q.deleteFloors(ctx)
+}
+
+func (q *Queue) deleteCompanions(ctx context.Context) error {
+	if err := q.client.DeleteTopic(ctx, q.state.Ref); err != nil {
+		return err
+	}
+	b := q.service.bookOf(q.Settings)
+	b.retire()
+	<-b.tended // so that it stores no floor after this
+	deleteIfNeverUsed(ctx, q.client, q.topic.Ref, q.DeadLetterTopic)
+	return nil
+}
+
+// deleteIfNeverUsed is best effort: an empty topic that stays does no harm.
+func deleteIfNeverUsed(ctx context.Context, c *backend.Client, sibling iggy.TopicRef, name string) {
+	ref, err := beside(sibling, name)
+	if err != nil {
+		return
+	}
+	if topic, err := c.Topic(ctx, ref); err == nil && len(topic.Partitions) == 1 && topic.Partitions[0].End() == 0 {
+		_ = c.DeleteTopic(ctx, ref)
+	}
+}

@@ -1,0 +1,148 @@
+package queue
+
+import (
+	"bytes"
+	"cmp"
+	"math"
+	"slices"
+
+	"iggy-gateway/internal/iggy"
+	"iggy-gateway/internal/pack"
+)
+
+// A record is one message of a journal. It is a stored format, which docs/queues.md describes.
+//
+// Records can be merged in any order, and more than once: the later era wins, and within
+// an era finished wins, and then the higher attempt.
+type record struct {
+	queue uint64
+	// owner is the gateway, or the set of peers, that wrote it, and writer the process.
+	owner, writer uint64
+	// working claims the queue for the owner. Without it, a claim of that owner ends.
+	working bool
+	// base is an offset of the journal from which its records say all that earlier ones do.
+	base     uint64
+	sections []section
+}
+
+// A section is what a record says of one track.
+type section struct {
+	track uint32
+	era   era
+	// witnesses are the newest messages that the writer knew. The offsets in the section mean what they
+	// meant to the writer for as long as Iggy still has these.
+	witnesses []iggy.Mark
+	// redriven is track.redriven.
+	redriven uint64
+	finished spans
+	notes    []note
+}
+
+// An era is a time in which a track's offsets keep their meaning, and what is finished stays so.
+type era struct {
+	// seek rises with each seek. cut rises when offsets come round again, after a purge or a crash.
+	seek, cut uint64
+}
+
+func (e era) after(other era) bool {
+	return e.seek > other.seek || e.seek == other.seek && e.cut > other.cut
+}
+
+// A note is all that has to be known of an unfinished message to deliver it in its turn.
+type note struct {
+	iggy.Mark
+	// due is the Unix microsecond before which it is not delivered.
+	due int64
+	// key is a hash of its order_by value, or 0 if it has none.
+	key uint64
+	// attempts is how many have failed.
+	attempts uint32
+}
+
+const recordVersion = 1
+
+var recordMagic = []byte("IGQ")
+
+// encode puts each section's notes in order. Its finished spans must be tidied.
+func (r *record) encode() []byte {
+	var working uint64
+	if r.working {
+		working = 1
+	}
+	out := append(slices.Clone(recordMagic), recordVersion)
+	out = pack.AppendNumbers(out, r.queue, r.owner, r.writer, working, r.base, uint64(len(r.sections)))
+	for i := range r.sections {
+		out = r.sections[i].appendTo(out)
+	}
+	return out
+}
+
+func (s *section) appendTo(out []byte) []byte {
+	out = pack.AppendNumbers(out, uint64(s.track), s.era.seek, s.era.cut, s.redriven, uint64(len(s.witnesses)))
+	for _, mark := range s.witnesses {
+		out = pack.AppendNumbers(out, mark.Offset, mark.Timestamp)
+	}
+
+	out = pack.AppendNumbers(out, uint64(len(s.finished)))
+	var end uint64
+	for _, finished := range s.finished {
+		out = pack.AppendNumbers(out, finished.from-end, finished.until-finished.from)
+		end = finished.until
+	}
+
+	slices.SortFunc(s.notes, func(a, b note) int { return cmp.Compare(a.Offset, b.Offset) })
+	out = pack.AppendNumbers(out, uint64(len(s.notes)))
+	var last iggy.Mark
+	for _, n := range s.notes {
+		// Should the server's clock have stepped back, the difference wraps, and so does the sum that reads it.
+		out = pack.AppendNumbers(out, n.Offset-last.Offset, n.Timestamp-last.Timestamp, uint64(n.attempts), uint64(n.due), n.key)
+		last = n.Mark
+	}
+	return out
+}
+
+// decodeRecord returns nil for a payload that is something else. It ignores what follows the sections, which is room to grow.
+func decodeRecord(payload []byte) (*record, error) {
+	rest, isRecord := bytes.CutPrefix(payload, recordMagic)
+	if !isRecord || len(rest) == 0 {
+		return nil, nil
+	}
+	if rest[0] != recordVersion {
+		return nil, errNewerFormat(int(rest[0]), recordVersion)
+	}
+	in := &pack.Reader{Rest: rest[1:]}
+	r := &record{queue: in.Uint64(), owner: in.Uint64(), writer: in.Uint64(), working: in.Uint64()&1 == 1, base: in.Uint64()}
+	r.sections = readList(in, func() section { return readSection(in) })
+	if in.Failed {
+		return nil, nil
+	}
+	return r, nil
+}
+
+func readSection(in *pack.Reader) section {
+	s := section{track: in.Uint32(), era: era{in.Uint64(), in.Uint64()}, redriven: in.Uint64()}
+	s.witnesses = readList(in, func() iggy.Mark { return iggy.Mark{Offset: in.Uint64(), Timestamp: in.Uint64()} })
+
+	var end uint64
+	s.finished = readList(in, func() span {
+		from := end + in.UpTo(math.MaxInt64-end)
+		end = from + in.UpTo(math.MaxInt64-from)
+		return span{from, end}
+	})
+
+	var last iggy.Mark
+	s.notes = readList(in, func() note {
+		last = iggy.Mark{Offset: last.Offset + in.UpTo(math.MaxInt64-last.Offset), Timestamp: last.Timestamp + in.Uint64()}
+		return note{Mark: last, attempts: in.Uint32(), due: int64(in.UpTo(math.MaxInt64)), key: in.Uint64()}
+	})
+	return s
+}
+
+// readList reads a count, and then so many entries.
+func readList[T any](in *pack.Reader, readEntry func() T) []T {
+	var list []T
+	for count := in.Uint64(); count > 0 && !in.Failed; count-- {
+		list = append(list, readEntry())
+	}
+	return list
+}

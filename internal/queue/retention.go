@@ -1,0 +1,87 @@
+package queue
+
+import (
+	"context"
+
+	"iggy-gateway/internal/backend"
+	"iggy-gateway/internal/feed"
+	"iggy-gateway/internal/iggy"
+)
+
+// Iggy's retention stops at the lowest stored offset. So a queue stores one below its unfinished messages, its floor, and one
+// below the records that its journal needs. It never reads them back. Storing is best effort, since the upkeep tries again.
+
+func (s *Settings) floorConsumer() iggy.Identifier {
+	consumer, _ := iggy.Name("queue." + s.Name) // LongestName leaves room
+	return consumer
+}
+
+// asStored returns the progress that stands for a floor. None is no protection,
+// so while a partition's first message is unfinished, that message's own offset is stored.
+func asStored(floor uint64) iggy.Progress { return iggy.Progress{Next: max(floor, 1)} }
+
+// movedFloor returns the track's floor if that is not the one that is stored. Dead letters are left to their topic's retention.
+func (t *track) movedFloor() (floor iggy.Progress, moved bool) {
+	if t.id == redriveTrack || t.cursor == 0 {
+		return floor, false
+	}
+	floor = asStored(t.floor())
+	return floor, floor != t.storedFloor
+}
+
+// storeFirstFloors is for a queue that has just been created or moved.
+func (s *Settings) storeFirstFloors(ctx context.Context, topic *feed.Snapshot, starts []iggy.ConsumerOffset) {
+	for _, start := range starts {
+		if start.Partition.End() > 0 {
+			_ = topic.Client.SetProgress(ctx, topic.Ref, s.floorConsumer(), &start.Partition, backend.Checkpoint{Progress: asStored(start.Progress.Next)})
+		}
+	}
+}
+
+func (q *Queue) storeFloors(ctx context.Context) {
+	floors := map[*track]backend.Checkpoint{}
+	q.book.with(func(l *ledger) {
+		for _, t := range l.tracks {
+			if floor, moved := t.movedFloor(); moved {
+				floors[t] = backend.Checkpoint{Progress: floor, Newest: t.witness.Timestamp}
+			}
+		}
+	})
+	for t, floor := range floors {
+		p, exists := q.topic.Topic.Partition(t.id)
+		if exists && q.client.SetProgress(ctx, q.topic.Ref, q.floorConsumer(), p, floor) == nil {
+			q.book.with(func(*ledger) { t.storedFloor = floor.Progress })
+		}
+	}
+}
+
+func (q *Queue) deleteFloors(ctx context.Context) error {
+	for _, p := range q.topic.Topic.Partitions {
+		if p.End() == 0 {
+			continue
+		}
+		if err := q.client.SetProgress(ctx, q.topic.Ref, q.floorConsumer(), &p, backend.Checkpoint{}); err != nil {
+			return iggy.Errorf(iggy.OutcomeUnknown,
+				"The queue is deleted, but consumer %s may still have offsets, which hold retention back. Delete them.", q.floorConsumer()).Because(err)
+		}
+	}
+	return nil
+}
+
+// trimJournal lets go of the records before the base. The stored offset keeps any trim, the server's own too, from going further.
+func (q *Queue) trimJournal(ctx context.Context) {
+	b, p := q.book, journalOf(q.state)
+	known := ask(b, func(*ledger) journal { return b.journal })
+	if known.base > known.trimmedTo {
+		if q.client.SetProgress(ctx, q.state.Ref, q.floorConsumer(), p, backend.Checkpoint{Progress: asStored(known.base)}) != nil {
+			return
+		}
+		b.with(func(*ledger) { b.journal.trimmedTo = known.base })
+	}
+	// A sealed segment is at least of about the average size, so this many hold all from the base on.
+	averageSize := max(p.Size/uint64(max(p.Segments, 1)), 1)
+	needed := 2 + uint32(uint64(known.sinceBase)/averageSize)
+	if p.Segments > needed {
+		_ = q.client.Trim(ctx, q.state.Ref, p.ID, needed) // it takes a right that workers need not have
+	}
+}

@@ -1,0 +1,56 @@
+package queue
+
+import (
+	"context"
+	"time"
+
+	"iggy-gateway/internal/feed"
+	"iggy-gateway/internal/iggy"
+)
+
+// Seek makes all before a start finished, and all from there on new. It leaves redriven messages as they are.
+func (q *Queue) Seek(ctx context.Context, start feed.Start) ([]iggy.ConsumerOffset, error) {
+	if err := q.open(ctx); err != nil {
+		return nil, err
+	}
+	seek := ask(q.book, func(l *ledger) uint64 {
+		latest := uint64(time.Now().UnixMicro())
+		for _, t := range l.tracks {
+			latest = max(latest, t.era.seek+1)
+		}
+		return latest
+	})
+	sections, offsets, err := startingAt(ctx, q.topic, start, seek)
+	if err != nil {
+		return nil, err
+	}
+	if err := q.store(ctx, sections); err != nil {
+		return nil, err
+	}
+	q.storeFirstFloors(ctx, q.topic, offsets)
+	return offsets, nil
+}
+
+// startingAt returns the sections that begin a new era in every partition.
+func startingAt(ctx context.Context, topic *feed.Snapshot, start feed.Start, seek uint64) ([]section, []iggy.ConsumerOffset, error) {
+	var sections []section
+	var offsets []iggy.ConsumerOffset
+	for i := range topic.Topic.Partitions {
+		p := &topic.Topic.Partitions[i]
+		first, err := start.Resolve(ctx, topic, p)
+		if err != nil {
+			return nil, nil, err
+		}
+		s := section{track: p.ID, era: era{seek: seek}}
+		if first > 0 && p.Messages > 0 {
+			witness, err := source{topic.Client, topic.Ref, p.ID, topic, p}.markAt(ctx, first-1)
+			if err != nil {
+				return nil, nil, err
+			}
+			s.witnesses, s.finished = []iggy.Mark{witness}, spans{{0, first}}
+		}
+		sections = append(sections, s)
+		offsets = append(offsets, iggy.ConsumerOffset{Partition: *p, Progress: iggy.Progress{Next: first}})
+	}
+	return sections, offsets, nil
+}

@@ -1,0 +1,123 @@
+// Package queue works through a topic message by message, with leases, retries, delays and dead letters.
+// All that must last is in Iggy: docs/queues.md says where.
+package queue
+
+import (
+	"context"
+	"log/slog"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+	"github.com/zeebo/xxh3"
+
+	"iggy-gateway/internal/feed"
+	"iggy-gateway/internal/wait"
+)
+
+// Config holds the limits and the identity of a Service.
+type Config struct {
+	// Owner is the name in which queues are claimed. It must be the same after a restart, and for all peers.
+	Owner string
+	// Owns, if set, reports whether this replica is the one among its peers that serves a Queue.Key.
+	Owns func(key string) bool
+	// MaxUnfinished is how many messages of one queue may be leased or waiting before it reads no further.
+	MaxUnfinished int
+	// OnEvent, if set, is told what becomes of messages.
+	OnEvent func(event Event, messages int)
+	Logger  *slog.Logger
+}
+
+// Event is a step in the life of a queue's message.
+type Event string
+
+// The events.
+const (
+	Delivered    Event = "delivered"
+	Acked        Event = "acked"
+	Released     Event = "released"
+	Expired      Event = "expired"
+	DeadLettered Event = "dead_lettered"
+	Redriven     Event = "redriven"
+	LeaseLost    Event = "lost"
+)
+
+// Service serves every queue. It is safe for concurrent use.
+type Service struct {
+	cfg   Config
+	feeds *feed.Service
+	// owner and writer sign the journal's records.
+	owner, writer uint64
+
+	lookups  wait.Lookups[lookupKey, *Queue]
+	settings *lru.Cache[settingsKey, *storedAt]
+	// inLine and storing are counted for Usage.
+	inLine, storing atomic.Int64
+	granting        wait.Lock
+
+	life  context.Context
+	stop  context.CancelFunc
+	tasks sync.WaitGroup
+	mu    sync.Mutex
+	books map[uint64]*book
+}
+
+// New returns a running Service.
+func New(cfg Config, feeds *feed.Service) *Service {
+	const rememberedQueues = 4096
+	s := &Service{cfg: cfg, feeds: feeds, books: map[uint64]*book{}, granting: wait.NewLock()}
+	s.owner, s.writer = xxh3.HashString(cfg.Owner)|1, rand.Uint64()|1 // 0 is nobody
+	s.settings, _ = lru.New[settingsKey, *storedAt](rememberedQueues) // fails only for a size below 1
+	s.life, s.stop = context.WithCancel(context.Background())
+	return s
+}
+
+func (s *Service) report(event Event, messages int) {
+	if messages > 0 && s.cfg.OnEvent != nil {
+		s.cfg.OnEvent(event, messages)
+	}
+}
+
+// AwaitLeases returns once the leases that are out have ended, or ctx has. None is given out while the feeds drain.
+func (s *Service) AwaitLeases(ctx context.Context) {
+	for s.Usage().Leases > 0 {
+		if wait.Sleep(ctx, 10*time.Millisecond) != nil {
+			return
+		}
+	}
+}
+
+// Close stores what is unsaved, and gives up every claim. No request may be running.
+func (s *Service) Close() {
+	s.stop()
+	s.tasks.Wait()
+}
+
+// Usage is what the Service holds at one moment.
+type Usage struct {
+	// Unfinished counts the messages that are kept track of, and Leases those among them that workers have.
+	Queues, Unfinished, Leases int
+	// InLine counts the waiting receives, except those that watch their topic.
+	InLine int
+	// Storing counts the requests that wait for a write to a journal.
+	Storing int
+}
+
+// Usage returns the current usage.
+func (s *Service) Usage() Usage {
+	s.mu.Lock()
+	books := slices.Collect(maps.Values(s.books))
+	s.mu.Unlock()
+	u := Usage{Queues: len(books), InLine: int(s.inLine.Load()), Storing: int(s.storing.Load())}
+	for _, b := range books {
+		b.with(func(l *ledger) {
+			u.Unfinished += l.items
+			u.Leases += l.leases
+		})
+	}
+	return u
+}

@@ -1,0 +1,161 @@
+package queue
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"iggy-gateway/internal/iggy"
+)
+
+// The limits that hold for every queue.
+const (
+	LongestLease = 12 * time.Hour
+	LongestDelay = 30 * 24 * time.Hour
+	// LongestName leaves room for the rest of a companion topic's name.
+	LongestName = 200
+)
+
+// NotBeforeHeader holds the time, in Unix microseconds, before which no queue delivers a message.
+const NotBeforeHeader = "not-before"
+
+// Policy is the part of a queue's settings that can be changed.
+type Policy struct {
+	Lease time.Duration
+	// MaxAttempts is 0 for unlimited.
+	MaxAttempts               uint32
+	RetryDelay, MaxRetryDelay time.Duration
+}
+
+// DefaultPolicy is that of a queue whose creator chose nothing.
+var DefaultPolicy = Policy{Lease: 30 * time.Second, MaxAttempts: 5, RetryDelay: time.Second, MaxRetryDelay: 5 * time.Minute}
+
+func (p Policy) exhausted(attempts uint32) bool {
+	return p.MaxAttempts > 0 && attempts >= p.MaxAttempts
+}
+
+// backoff returns the delay after so many failed attempts. It is never below RetryDelay or above MaxRetryDelay.
+func (p Policy) backoff(attempts uint32) time.Duration {
+	delay := p.RetryDelay
+	for doubled := uint32(1); doubled < attempts && delay > 0 && delay < p.MaxRetryDelay; doubled++ {
+		delay *= 2
+	}
+	const jitter = 0.2
+	spread := jitter * rand.Float64()
+	jittered := min(float64(delay)*(1+spread), float64(p.MaxRetryDelay)*(1-spread))
+	return max(time.Duration(jittered), p.RetryDelay)
+}
+
+// Settings describe a queue.
+type Settings struct {
+	// ID tells the queue from every other, including a later one with its name.
+	ID   uint64
+	Name string
+	Policy
+	// FromNewest is true if the queue skipped what its topic held when it was created.
+	FromNewest bool
+	// OrderBy, if set, is the header whose values each go out one at a time.
+	OrderBy string
+
+	Topic           iggy.TopicKey
+	DeadLetterTopic string
+}
+
+// A queue's state topic has two partitions. The newest message of the first holds the settings, and the second is the journal.
+const (
+	settingsPartition = iota
+	journalPartition
+	statePartitions
+)
+
+const statePrefix, stateSuffix = "queue.", ".state"
+
+// stateTopicName goes by the topic's id, so that the topic can be renamed.
+func stateTopicName(topic uint32, queue string) string {
+	return fmt.Sprintf("%s%d.%s%s", statePrefix, topic, queue, stateSuffix)
+}
+
+// StateTopic returns the name of the topic that has the queue's settings and journal.
+func (s *Settings) StateTopic() string { return stateTopicName(s.Topic.ID, s.Name) }
+
+// ParseStateTopic is the inverse of stateTopicName.
+func ParseStateTopic(name string) (topic uint32, queue string, ok bool) {
+	if _, err := fmt.Sscanf(name, statePrefix+"%d.", &topic); err != nil {
+		return 0, "", false
+	}
+	queue = strings.TrimSuffix(strings.TrimPrefix(name, fmt.Sprint(statePrefix, topic, ".")), stateSuffix)
+	return topic, queue, queue != "" && stateTopicName(topic, queue) == name
+}
+
+// deadLetterTopicName returns the name to try at an attempt, counted from 1. It shortens the topic's name to fit.
+func deadLetterTopicName(topic, queue string, attempt int) string {
+	suffix := "." + queue + ".dead"
+	if attempt > 1 {
+		suffix += fmt.Sprint("-", attempt)
+	}
+	return shortened(topic, iggy.MaxName-len(suffix)) + suffix
+}
+
+// shortened cuts text to at most so many bytes, between characters.
+func shortened(text string, bytes int) string {
+	return strings.ToValidUTF8(text[:min(len(text), bytes)], "")
+}
+
+const settingsFormat, settingsVersion = "iggy-gateway queue", 1
+
+// storedSettings is a stored format. Fields may be added, and one that older readers must not ignore needs a new version.
+type storedSettings struct {
+	Format          string `json:"format"`
+	Version         int    `json:"version"`
+	ID              uint64 `json:"id,string"`
+	Name            string `json:"name"`
+	TopicID         uint32 `json:"topic_id"`
+	TopicCreatedAt  uint64 `json:"topic_created_at"`
+	DeadLetterTopic string `json:"dead_letter_topic"`
+	FromNewest      bool   `json:"from_newest"`
+	OrderBy         string `json:"order_by"`
+	Lease           int64  `json:"lease_us"`
+	MaxAttempts     uint32 `json:"max_attempts"`
+	RetryDelay      int64  `json:"retry_delay_us"`
+	MaxRetryDelay   int64  `json:"max_retry_delay_us"`
+}
+
+func (s *Settings) encode() ([]byte, error) {
+	return json.Marshal(storedSettings{
+		Format: settingsFormat, Version: settingsVersion, ID: s.ID, Name: s.Name,
+		TopicID: s.Topic.ID, TopicCreatedAt: s.Topic.CreatedAt, DeadLetterTopic: s.DeadLetterTopic,
+		FromNewest: s.FromNewest, OrderBy: s.OrderBy, Lease: s.Lease.Microseconds(), MaxAttempts: s.MaxAttempts,
+		RetryDelay: s.RetryDelay.Microseconds(), MaxRetryDelay: s.MaxRetryDelay.Microseconds(),
+	})
+}
+
+// decodeSettings returns nil for a payload that is something else.
+func decodeSettings(payload []byte) (*Settings, error) {
+	var stored storedSettings
+	wellFormed := json.Unmarshal(payload, &stored) == nil
+	switch {
+	case stored.Format != settingsFormat:
+		return nil, nil
+	case stored.Version != settingsVersion:
+		return nil, errNewerFormat(stored.Version, settingsVersion)
+	case !wellFormed || iggy.CheckName(stored.DeadLetterTopic) != nil:
+		return nil, nil
+	}
+	return &Settings{
+		ID: stored.ID, Name: stored.Name, FromNewest: stored.FromNewest, OrderBy: stored.OrderBy,
+		Topic: iggy.TopicKey{ID: stored.TopicID, CreatedAt: stored.TopicCreatedAt}, DeadLetterTopic: stored.DeadLetterTopic,
+		Policy: Policy{
+			Lease: time.Duration(stored.Lease) * time.Microsecond, MaxAttempts: stored.MaxAttempts,
+			RetryDelay:    time.Duration(stored.RetryDelay) * time.Microsecond,
+			MaxRetryDelay: time.Duration(stored.MaxRetryDelay) * time.Microsecond,
+		},
+	}, nil
+}
+
+func errNewerFormat(found, known int) error {
+	return iggy.Errorf(iggy.NotSupported,
+		"The queue's state has version %d, and this gateway reads version %d. Nothing was changed; upgrade the gateway.", found, known)
+}

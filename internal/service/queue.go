@@ -1,0 +1,86 @@
+package service
+
+import (
+	"context"
+	"time"
+
+	"iggy-gateway/internal/auth"
+	"iggy-gateway/internal/iggy"
+	"iggy-gateway/internal/queue"
+)
+
+// A QueueWorker takes a queue's messages and finishes them.
+type QueueWorker struct {
+	session *Session
+	queue   *queue.Queue
+}
+
+// WorkQueue finds a queue for a caller who is to work in it.
+func (s *Session) WorkQueue(ctx context.Context, ref iggy.QueueRef) (QueueWorker, error) {
+	q, err := s.findQueue(ctx, auth.Consume, ref, true)
+	return QueueWorker{s, q}, err
+}
+
+// ManageQueue finds a queue for a caller who is to see or change it.
+func (s *Session) ManageQueue(ctx context.Context, ref iggy.QueueRef) (*queue.Queue, error) {
+	return s.findQueue(ctx, auth.Administer, ref, true)
+}
+
+// ManageQueueOnce is ManageQueue for a change that must not be repeated if a replica dies over it.
+func (s *Session) ManageQueueOnce(ctx context.Context, ref iggy.QueueRef) (*queue.Queue, error) {
+	return s.findQueue(ctx, auth.Administer, ref, false)
+}
+
+// findQueue succeeds only on the replica that has the queue's leases.
+func (s *Session) findQueue(ctx context.Context, action auth.Action, ref iggy.QueueRef, repeatable bool) (*queue.Queue, error) {
+	target := onTopic(ref.TopicRef)
+	target.Queue = ref.Queue
+	if err := s.allow(action, target); err != nil {
+		return nil, err
+	}
+	q, err := s.service.cfg.Queues.Find(ctx, s.client, ref)
+	if err != nil || !s.mayBeElsewhere() {
+		return q, err
+	}
+	if err := s.atOwner(q.Key(), repeatable); err != nil {
+		return nil, err
+	}
+	return q, nil
+}
+
+// Receive stores some acks, and then leases messages. If it fails, the acks may have been stored.
+func (w QueueWorker) Receive(ctx context.Context, acks []queue.Receipt, want queue.Receive) (acked queue.Outcomes, _ queue.Delivery, err error) {
+	if err := w.queue.CheckReceipts("ack", acks); err != nil {
+		return nil, queue.Delivery{}, err
+	}
+	if want.Wait > 0 {
+		if err := w.session.StayOpen(); err != nil {
+			return nil, queue.Delivery{}, err
+		}
+	}
+	if len(acks) > 0 {
+		if acked, err = w.queue.Ack(ctx, acks); err != nil {
+			return nil, queue.Delivery{}, err
+		}
+	}
+	if expires := w.session.caller.Expires; !expires.IsZero() {
+		want.Wait = max(min(want.Wait, time.Until(expires)), 0)
+	}
+	delivery, err := w.queue.Receive(ctx, want)
+	return acked, delivery, err
+}
+
+// Ack is queue.Queue.Ack.
+func (w QueueWorker) Ack(ctx context.Context, receipts []queue.Receipt) (queue.Outcomes, error) {
+	return w.queue.Ack(ctx, receipts)
+}
+
+// Fail is queue.Queue.Fail.
+func (w QueueWorker) Fail(ctx context.Context, receipts []queue.Receipt, failure queue.Failure) (queue.Outcomes, error) {
+	return w.queue.Fail(ctx, receipts, failure)
+}
+
+// Extend is queue.Queue.Extend.
+func (w QueueWorker) Extend(ctx context.Context, receipts []queue.Receipt, lease time.Duration) (queue.Outcomes, int64, error) {
+	return w.queue.Extend(ctx, receipts, lease)
+}

@@ -1,0 +1,222 @@
+package translate
+
+import (
+	"time"
+
+	"iggy-gateway/internal/iggy"
+	"iggy-gateway/internal/queue"
+)
+
+// Queue works through a topic message by message.
+type Queue struct {
+	Name string `json:"name" example:"billing"`
+	// How long a message is one worker's, unless its receive says otherwise.
+	Lease Duration `json:"lease" swaggertype:"string" example:"30s"`
+	// How often a message is tried before it is dead-lettered. 0 is unlimited.
+	MaxAttempts uint32 `json:"max_attempts" example:"5"`
+	// The delay after the first release. It doubles with each further one.
+	RetryDelay    Duration `json:"retry_delay" swaggertype:"string" example:"1s"`
+	MaxRetryDelay Duration `json:"max_retry_delay" swaggertype:"string" example:"5m"`
+	// Where it began: oldest or newest.
+	Start string `json:"start" example:"oldest"`
+	// The header whose values each go out one at a time.
+	OrderBy string `json:"order_by,omitempty" example:"customer"`
+	// A topic of the same stream, to be read like any other.
+	DeadLetterTopic string `json:"dead_letter_topic" example:"orders.billing.dead"`
+	// A topic of the same stream, which only gateways should write to.
+	StateTopic string `json:"state_topic" example:"queue.0.billing.state"`
+} // @name Queue
+
+// QueueDetails is a queue and how far it has come.
+type QueueDetails struct {
+	Queue
+	// All unfinished messages, the leased and the waiting among them.
+	Backlog int64 `json:"backlog" example:"120"`
+	Leased  int64 `json:"leased" example:"30"`
+	// Those that are delayed, or behind another with their order_by value, as far as the queue has read.
+	Waiting int64 `json:"waiting" example:"2"`
+	// Dead letters that have not been redriven.
+	Dead int64 `json:"dead" example:"1"`
+	// When Iggy accepted the oldest unfinished message, in Unix microseconds. Null if there is none.
+	OldestTimestamp *int64 `json:"oldest_timestamp" extensions:"x-nullable" example:"1798169258597140"`
+} // @name QueueDetails
+
+func durationOf(d time.Duration) Duration { return Duration(d.Microseconds()) }
+
+func startOf(s *queue.Settings) string {
+	if s.FromNewest {
+		return "newest"
+	}
+	return "oldest"
+}
+
+// NewQueue translates a queue's settings.
+func NewQueue(s *queue.Settings) Queue {
+	return Queue{
+		Name: s.Name, Lease: durationOf(s.Lease), MaxAttempts: s.MaxAttempts,
+		RetryDelay: durationOf(s.RetryDelay), MaxRetryDelay: durationOf(s.MaxRetryDelay),
+		Start: startOf(s), OrderBy: s.OrderBy, DeadLetterTopic: s.DeadLetterTopic, StateTopic: s.StateTopic(),
+	}
+}
+
+// NewQueues translates a list.
+func NewQueues(queues []*queue.Settings) []Queue {
+	return mapped(queues, func(s **queue.Settings) Queue { return NewQueue(*s) })
+}
+
+// NewQueueDetails translates a queue with its status.
+func NewQueueDetails(s *queue.Settings, status queue.Status) QueueDetails {
+	details := QueueDetails{Queue: NewQueue(s), Backlog: safe(status.Backlog), Leased: safe(status.Leased), Waiting: safe(status.Waiting), Dead: safe(status.Dead)}
+	if status.Oldest != 0 {
+		details.OldestTimestamp = new(safe(status.Oldest))
+	}
+	return details
+}
+
+// QueueOptions are what a create and an update have in common.
+type QueueOptions struct {
+	// How long a message is one worker's, up to 12h. Defaults to 30s.
+	Lease *Duration `json:"lease,omitempty" swaggertype:"string" example:"30s"`
+	// How often a message is tried before it is dead-lettered; 0 is unlimited. Defaults to 5.
+	MaxAttempts *uint32 `json:"max_attempts,omitempty" example:"5"`
+	// The delay after the first release, which doubles with each further one. Defaults to 1s.
+	RetryDelay *Duration `json:"retry_delay,omitempty" swaggertype:"string" example:"1s"`
+	// Where the doubling stops, up to 30d. Defaults to 5m, or to retry_delay if that is longer.
+	MaxRetryDelay *Duration `json:"max_retry_delay,omitempty" swaggertype:"string" example:"5m"`
+	// Whether to take the messages that the topic has already. Defaults to oldest, and cannot be changed: seek instead.
+	Start *string `json:"start,omitempty" validate:"omitnil,oneof=oldest newest"`
+	// A header. Messages that have the same value in it go out one at a time, in order. It cannot be changed.
+	OrderBy *string `json:"order_by,omitempty"`
+
+	DeadLetterTopic ignored `json:"dead_letter_topic" swaggerignore:"true"`
+	StateTopic      ignored `json:"state_topic" swaggerignore:"true"`
+	Backlog         ignored `json:"backlog" swaggerignore:"true"`
+	Leased          ignored `json:"leased" swaggerignore:"true"`
+	Waiting         ignored `json:"waiting" swaggerignore:"true"`
+	Dead            ignored `json:"dead" swaggerignore:"true"`
+	OldestTimestamp ignored `json:"oldest_timestamp" swaggerignore:"true"`
+}
+
+func (o *QueueOptions) applyTo(policy queue.Policy) (queue.Policy, error) {
+	var err error
+	if policy.Lease, err = within("lease", o.Lease, policy.Lease, time.Millisecond, queue.LongestLease); err != nil {
+		return policy, err
+	}
+	if policy.RetryDelay, err = within("retry_delay", o.RetryDelay, policy.RetryDelay, 0, queue.LongestDelay); err != nil {
+		return policy, err
+	}
+	longest := max(policy.MaxRetryDelay, policy.RetryDelay)
+	if policy.MaxRetryDelay, err = within("max_retry_delay", o.MaxRetryDelay, longest, 0, queue.LongestDelay); err != nil {
+		return policy, err
+	}
+	if policy.MaxRetryDelay < policy.RetryDelay {
+		return policy, iggy.Invalid(iggy.InvalidField, "max_retry_delay", "cannot be below retry_delay, which is %s", durationOf(policy.RetryDelay))
+	}
+	if o.MaxAttempts != nil {
+		policy.MaxAttempts = *o.MaxAttempts
+	}
+	return policy, nil
+}
+
+// CreateQueueRequest describes a new queue.
+type CreateQueueRequest struct {
+	// 1 to 200 bytes, and not all digits.
+	Name string `json:"name" validate:"required" example:"billing"`
+	QueueOptions
+} // @name CreateQueueRequest
+
+// Resolve applies the defaults and the limits.
+func (r *CreateQueueRequest) Resolve() (queue.Settings, error) {
+	settings := queue.Settings{Name: r.Name, FromNewest: orZero(r.Start) == "newest", OrderBy: orZero(r.OrderBy)}
+	if len(r.Name) > queue.LongestName {
+		return settings, iggy.Invalid(iggy.InvalidName, "name", "must be 1 to %d bytes long, and is %d", queue.LongestName, len(r.Name))
+	}
+	if err := CheckNewName("name", r.Name); err != nil {
+		return settings, err
+	}
+	if r.OrderBy != nil && iggy.CheckName(*r.OrderBy) != nil {
+		return settings, iggy.Invalid(iggy.InvalidField, "order_by", "must be a header's key, of 1 to %d bytes", iggy.MaxName)
+	}
+	var err error
+	settings.Policy, err = r.applyTo(queue.DefaultPolicy)
+	return settings, err
+}
+
+// UpdateQueueRequest changes the fields that it has.
+type UpdateQueueRequest struct {
+	// It cannot be changed.
+	Name *string `json:"name,omitempty"`
+	QueueOptions
+} // @name UpdateQueueRequest
+
+// Apply returns the policy that a queue is to have.
+func (r *UpdateQueueRequest) Apply(present *queue.Settings) (queue.Policy, error) {
+	differs := func(given *string, value string) bool { return given != nil && *given != value }
+	switch {
+	case differs(r.Name, present.Name):
+		return present.Policy, iggy.Invalid(iggy.InvalidField, "name", "cannot be changed. Create another queue")
+	case differs(r.OrderBy, present.OrderBy):
+		return present.Policy, iggy.Invalid(iggy.InvalidField, "order_by", "cannot be changed. Create another queue")
+	case differs(r.Start, startOf(present)):
+		return present.Policy, iggy.Invalid(iggy.InvalidField, "start", "cannot be changed. Seek instead")
+	}
+	return r.applyTo(present.Policy)
+}
+
+// QueueLease is a message that a worker has.
+type QueueLease struct {
+	PartitionID uint32 `json:"partition_id" example:"0"`
+	Offset      int64  `json:"offset" example:"41"`
+	// True if it was redriven. partition_id and offset are then those of its dead letter.
+	Redriven bool `json:"redriven" example:"false"`
+	// The label that its receive gave, if any.
+	Worker  string `json:"worker" example:"host-3"`
+	Attempt uint32 `json:"attempt" example:"1"`
+	// Unix microseconds.
+	LeasedAt       int64 `json:"leased_at" example:"1798169258078643"`
+	LeaseExpiresAt int64 `json:"lease_expires_at" example:"1798169288078643"`
+} // @name QueueLease
+
+// NewQueueLeases translates a list.
+func NewQueueLeases(holdings []queue.Holding) []QueueLease {
+	return mapped(holdings, func(h *queue.Holding) QueueLease {
+		return QueueLease{h.Partition, safe(h.Offset), h.Redriven, h.Worker, h.Attempt, h.Since, h.Expires}
+	})
+}
+
+// RedriveRequest hands dead letters back to their queue.
+type RedriveRequest struct {
+	// How many, from the oldest on. Defaults to all.
+	Count *uint64 `json:"count,omitempty" validate:"omitnil,min=1" example:"100"`
+} // @name RedriveRequest
+
+// Most returns how many to redrive at most.
+func (r *RedriveRequest) Most() uint64 {
+	if r.Count == nil {
+		return iggy.Unlimited
+	}
+	return *r.Count
+}
+
+// Redriven says how many dead letters a queue has taken back.
+type Redriven struct {
+	Count int64 `json:"count" example:"20"`
+} // @name Redriven
+
+// NewRedriven translates a count.
+func NewRedriven(count uint64) Redriven { return Redriven{safe(count)} }
+
+// GrantRequest names the user who is to work a queue.
+type GrantRequest struct {
+	// The username.
+	User string `json:"user" validate:"required" example:"worker"`
+} // @name GrantRequest
+
+// Resolve returns the user.
+func (r *GrantRequest) Resolve() (iggy.Identifier, error) {
+	user, err := iggy.Name(r.User)
+	if err != nil {
+		return user, iggy.Invalid(iggy.InvalidName, "user", "must be a name of 1 to %d bytes", iggy.MaxName)
+	}
+	return user, nil
+}
