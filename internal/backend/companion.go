@@ -52,7 +52,7 @@ func (c *Client) SendDurably(ctx context.Context, ref iggy.TopicRef, partition u
 		return iggy.Placement{}, NotWritten(err)
 	}
 	run := c.ServerRun()
-	placed, err := c.Send(ctx, ref, iggy.Partitioning{Kind: iggy.ByPartition, Partition: partition}, messages)
+	placed, err := c.send(ctx, &wire.Send{Topic: ref, Partitioning: iggy.Partitioning{Kind: iggy.ByPartition, Partition: partition}, Messages: messages}, true)
 	if err != nil || !srv.Has(conn.SavesOnFlush) {
 		return placed, err
 	}

@@ -111,6 +111,12 @@ func (c *Client) CheckMessages(ctx context.Context, layout *Layout, messages []i
 // Send stores messages in one partition, all or none. They must fit one Batching.
 // If iggy.InDoubt(err), they may have been stored.
 func (c *Client) Send(ctx context.Context, ref iggy.TopicRef, where iggy.Partitioning, messages []iggy.Message) (iggy.Placement, error) {
+	return c.send(ctx, &wire.Send{Topic: ref, Partitioning: where, Messages: messages}, false)
+}
+
+// send is Send. slow is conn.Request.Slow.
+func (c *Client) send(ctx context.Context, cmd *wire.Send, slow bool) (iggy.Placement, error) {
+	ref, where, messages := cmd.Topic, cmd.Partitioning, cmd.Messages
 	srv, err := c.server(ctx)
 	if err = cmp.Or(err, c.checkChosenIDs(ctx, srv, messages)); err != nil {
 		return iggy.Placement{}, NotWritten(err)
@@ -125,9 +131,9 @@ func (c *Client) Send(ctx context.Context, ref iggy.TopicRef, where iggy.Partiti
 	}
 	defer claim.release()
 
-	cmd := &wire.Send{Topic: ref, Partitioning: where, Messages: messages}
 	target := partitionRef{ref, where.Partition}
 	r := onPlace(cmd, target.place())
+	r.Slow = slow
 	for i := range messages {
 		r.Size += messages[i].Size()
 	}

@@ -288,3 +288,19 @@ func (r *windowRead) pollToKeep(ctx context.Context, from uint64, count int) ([]
 	messages, footprint := b.Keep(consecutive)
 	return messages, footprint, nil
 }
+
+// Recall fills a sink with what a window holds from an offset on, and asks Iggy nothing. The messages may be stale. So the
+// caller must take only those whose marks it has checked, for this Snapshot, with a poll of the Snapshot's credential.
+func (s *Snapshot) Recall(p *iggy.Partition, from uint64, read Read) error {
+	check := s.checkOf(p)
+	if check == nil {
+		return nil
+	}
+	held, _ := s.service.windows.find(check.window, from)
+	if held == nil {
+		return nil
+	}
+	recalling := scan{Fetch: backend.Fetch{Count: read.Count, MaxBytes: max(read.Into.Room(), 1)}, into: read.Into, taker: &tally{Polled{Partition: p.ID}, read.Into}}
+	_, err := recalling.passShared(span{held.messages, held}.between(from, from+uint64(read.Count)))
+	return err
+}

@@ -31,6 +31,8 @@ type book struct {
 	claim   claim
 	// gathering has, for each credential, the write that waits for its turn.
 	gathering map[*backend.Client]*write
+	// underWay is the write that had its turn last.
+	underWay *write
 	// nextTrack is the one to read first.
 	nextTrack uint32
 	// buryAfter spaces the tries at a dead-letter topic that fails.

@@ -14,20 +14,17 @@ func errNoQueue(ref iggy.TopicRef, name string) error {
 	return iggy.Errorf(iggy.QueueNotFound, "Topic %s has no queue %q. Check the name, or create the queue.", ref.Topic, name)
 }
 
-// explainRights says which rights a worker needs, if err is a refusal.
-func explainRights(err error, companions string) error {
-	if iggy.CodeOf(err) != iggy.Forbidden {
-		return err
-	}
+func errWorkerRights(err error, companions string) error {
 	refusal := iggy.Errorf(iggy.Forbidden,
 		"The Iggy user lacks a right. Working a queue takes read_topic, poll_messages and send_messages on %s.", companions)
 	refusal.Status = iggy.StatusOf(err)
 	return refusal.Because(ErrWorkerRights)
 }
 
+// explainRights says which rights a worker needs, if err is a refusal.
 func (q *Queue) explainRights(err error) error {
-	if err == nil {
-		return nil
+	if iggy.CodeOf(err) != iggy.Forbidden {
+		return err
 	}
-	return explainRights(err, fmt.Sprintf("its state topic %q and its dead-letter topic %q", q.StateTopic(), q.DeadLetterTopic))
+	return errWorkerRights(err, fmt.Sprintf("its state topic %q and its dead-letter topic %q", q.StateTopic(), q.DeadLetterTopic))
 }

@@ -32,7 +32,7 @@ func (q *Queue) fetch(ctx context.Context, items []held, into taker) (left []hel
 		run := &matcher{taker: into, wanted: consecutive(items)}
 		from, err := q.sourceOf(ctx, items[0].track.id)
 		if err == nil && from.partition != nil {
-			_, err = from.seen.ReadFrom(ctx, nil, from.partition, items[0].Offset, feed.Read{Count: len(run.wanted), Into: run})
+			err = run.read(ctx, from)
 		}
 		items = items[run.taken:]
 		if err == nil && run.taken == 0 && !run.refused {
@@ -68,6 +68,16 @@ type matcher struct {
 	wanted  []held
 	taken   int
 	refused bool
+}
+
+// read takes the messages from the window if it has them. The request has checked their track, so their marks vouch for them.
+func (r *matcher) read(ctx context.Context, from source) error {
+	first, read := r.wanted[0].Offset, feed.Read{Count: len(r.wanted), Into: r}
+	if err := from.seen.Recall(from.partition, first, read); err != nil || r.taken > 0 || r.refused {
+		return err
+	}
+	_, err := from.seen.ReadFrom(ctx, nil, from.partition, first, read)
+	return err
 }
 
 func (r *matcher) Idle() {}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"iggy-gateway/internal/backend"
+	"iggy-gateway/internal/contain"
 	"iggy-gateway/internal/feed"
 	"iggy-gateway/internal/iggy"
 	"iggy-gateway/internal/wait"
@@ -40,19 +41,39 @@ func (s *Service) Find(ctx context.Context, c *backend.Client, ref iggy.QueueRef
 }
 
 func (s *Service) lookUp(ctx context.Context, key lookupKey) (*Queue, error) {
-	asked := time.Now()
-	topic, err := s.topicWithQueues(ctx, key.client, key.ref.TopicRef)
+	c, ref, asked := key.client, key.ref, time.Now()
+	// The state topic is named after the topic's id. With the id that it had last time, the two can be read side by side.
+	formerID, seenBefore := s.topicIDs.Get(ref.TopicRef)
+	var early *wait.Flight[foundState]
+	if seenBefore {
+		early = wait.NewFlight[foundState]()
+		go func() {
+			early.Land(contain.Call(func() (foundState, error) { return s.findState(ctx, c, ref, formerID) }))
+		}()
+	}
+	topic, err := s.topicWithQueues(ctx, c, ref.TopicRef)
 	if err != nil {
 		return nil, err
 	}
-	q, err := s.findIn(ctx, topic, key.ref.Queue)
-	if err != nil {
-		return nil, err
-	}
-	q.asked = asked
 	// Every request will want the epoch. Asking now lets more of them gather for the next lookup.
-	_, err = topic.Epoch(ctx)
-	return q, err
+	if _, err := topic.Epoch(ctx); err != nil {
+		return nil, err
+	}
+
+	var state foundState
+	if seenBefore && formerID == topic.Topic.ID {
+		state, err = early.Wait(ctx)
+	} else {
+		s.topicIDs.Add(ref.TopicRef, topic.Topic.ID)
+		state, err = s.findState(ctx, c, ref, topic.Topic.ID)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if !state.stored.belongsTo(topic.Topic) {
+		return nil, errNoQueue(ref.TopicRef, ref.Queue)
+	}
+	return &Queue{Settings: state.stored.Settings, service: s, client: c, topic: topic, state: state.seen, asked: asked}, nil
 }
 
 func (s *Service) topicWithQueues(ctx context.Context, c *backend.Client, ref iggy.TopicRef) (*feed.Snapshot, error) {
@@ -62,20 +83,26 @@ func (s *Service) topicWithQueues(ctx context.Context, c *backend.Client, ref ig
 	return s.feeds.Topic(ctx, c, ref)
 }
 
-func (s *Service) findIn(ctx context.Context, topic *feed.Snapshot, name string) (*Queue, error) {
-	stateName := stateTopicName(topic.Topic.ID, name)
-	stateRef, err := beside(topic.Ref, stateName)
+// foundState is a state topic and its settings, which are nil if it has none.
+type foundState struct {
+	seen   *feed.Snapshot
+	stored *storedAt
+}
+
+func (s *Service) findState(ctx context.Context, c *backend.Client, ref iggy.QueueRef, topicID uint32) (foundState, error) {
+	name := stateTopicName(topicID, ref.Queue)
+	stateRef, err := beside(ref.TopicRef, name)
 	if err != nil {
-		return nil, errNoQueue(topic.Ref, name)
+		return foundState{}, errNoQueue(ref.TopicRef, ref.Queue)
 	}
-	state, stored, err := s.readState(ctx, topic.Client, stateRef)
-	switch {
-	case iggy.CodeOf(err) == iggy.TopicNotFound, err == nil && !stored.belongsTo(topic.Topic):
-		return nil, errNoQueue(topic.Ref, name)
-	case err != nil:
-		return nil, explainRights(err, fmt.Sprintf("its state topic %q and its dead-letter topic", stateName))
+	seen, stored, err := s.readState(ctx, c, stateRef)
+	if iggy.CodeOf(err) == iggy.TopicNotFound {
+		return foundState{}, errNoQueue(ref.TopicRef, ref.Queue)
 	}
-	return &Queue{Settings: stored.Settings, service: s, client: topic.Client, topic: topic, state: state}, nil
+	if iggy.CodeOf(err) == iggy.Forbidden {
+		return foundState{}, errWorkerRights(err, fmt.Sprintf("its state topic %q and its dead-letter topic", name))
+	}
+	return foundState{seen, stored}, err
 }
 
 // readState waits a moment for settings that are missing, as they are while a queue is created or its stream is purged.

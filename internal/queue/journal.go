@@ -60,11 +60,18 @@ func (q *Queue) followJournal(ctx context.Context) error {
 	if ask(b, current) {
 		return nil
 	}
+	// As a rule the record is this gateway's own. Waiting for that one write is shorter than waiting for a turn.
+	if underWay := ask(b, func(*ledger) *write { return b.underWay }); underWay != nil {
+		_, _ = underWay.result.Wait(ctx) // its failure is its own callers'
+	}
+	if ask(b, current) {
+		return nil
+	}
 	if err := b.writing.Queue(ctx); err != nil {
 		return err
 	}
 	defer b.writing.Release()
-	if ask(b, current) { // mostly, it was this gateway's own write
+	if ask(b, current) {
 		return nil
 	}
 	state, err := q.freshState(ctx)
@@ -211,6 +218,7 @@ func (q *Queue) storeInTurn(ctx context.Context, w *write) error {
 	var checkpoint bool
 	var expected uint64
 	b.with(func(l *ledger) {
+		b.underWay = w
 		checkpoint, expected = b.journal.checkpointDue(l), b.journal.next
 		r.working, r.base, r.sections = b.working(), b.journal.base, l.compose(w.changes, checkpoint)
 	})

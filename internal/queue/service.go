@@ -16,6 +16,7 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"iggy-gateway/internal/feed"
+	"iggy-gateway/internal/iggy"
 	"iggy-gateway/internal/wait"
 )
 
@@ -54,6 +55,7 @@ type Service struct {
 	owner, writer uint64
 
 	lookups  wait.Lookups[lookupKey, *Queue]
+	topicIDs *lru.Cache[iggy.TopicRef, uint32]
 	settings *lru.Cache[settingsKey, *storedAt]
 	// inLine and storing are counted for Usage.
 	inLine, storing atomic.Int64
@@ -72,6 +74,7 @@ func New(cfg Config, feeds *feed.Service) *Service {
 	s := &Service{cfg: cfg, feeds: feeds, books: map[uint64]*book{}, granting: wait.NewLock()}
 	s.owner, s.writer = xxh3.HashString(cfg.Owner)|1, rand.Uint64()|1 // 0 is nobody
 	s.settings, _ = lru.New[settingsKey, *storedAt](rememberedQueues) // fails only for a size below 1
+	s.topicIDs, _ = lru.New[iggy.TopicRef, uint32](rememberedQueues)
 	s.life, s.stop = context.WithCancel(context.Background())
 	return s
 }

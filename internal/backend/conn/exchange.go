@@ -18,6 +18,8 @@ type Request struct {
 	Size int
 	// Keep is how much of the reply's body to keep; 0 is all.
 	Keep int
+	// Slow says that the server will wait for its disk. It takes a link's requests in turn, so others had better use another.
+	Slow bool
 	// Wait is how long the server may hold the request.
 	Wait time.Duration
 	// Polled is the reply, if the command is a poll.
@@ -34,6 +36,13 @@ type Request struct {
 	Head wire.ReplyHeader
 	// Body is what the polled messages point into.
 	Body *buffer.Buffer
+}
+
+func (r *Request) weight() int64 {
+	if r.Slow {
+		return crowding
+	}
+	return int64(r.Size + r.Keep)
 }
 
 // The ways in which a link fails a request.
@@ -98,8 +107,9 @@ func (l *Link) Exchange(ctx context.Context, r *Request) (iggy.Status, error) {
 		return 0, err
 	}
 	c := &call{done: make(chan struct{}), allowed: l.dialer.cfg.Timeout + r.Wait, keep: r.Keep, write: r.Cmd.Spec().Class() != wire.Read}
-	l.weight.Add(int64(r.Size + r.Keep))
-	defer l.weight.Add(-int64(r.Size + r.Keep))
+	weight := r.weight()
+	l.weight.Add(weight)
+	defer l.weight.Add(-weight)
 	if err := l.send(c, r); err != nil {
 		l.slots.Release()
 		return 0, err

@@ -81,7 +81,10 @@ func (l *Link) Load() int { return len(l.slots) }
 
 // Roomy reports whether a request would not wait long here. For small ones a pipeline is cheaper than a second
 // connection. Large ones are better spread, so that more of the server's threads copy them and none holds up the rest.
-func (l *Link) Roomy() bool { return l.Load() <= cap(l.slots)/2 && l.weight.Load() < 256<<10 }
+func (l *Link) Roomy() bool { return l.Load() <= cap(l.slots)/2 && l.weight.Load() < crowding }
+
+// crowding is the weight, in bytes, at which a link is no longer Roomy.
+const crowding = 256 << 10
 
 // Alive reports whether the link, which may be nil, is open.
 func (l *Link) Alive() bool { return l != nil && !l.closed.Load() }
