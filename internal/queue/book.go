@@ -33,8 +33,9 @@ type book struct {
 	gathering map[*backend.Client]*write
 	// underWay is the write that had its turn last.
 	underWay *write
-	// nextTrack is the one to read first.
-	nextTrack uint32
+	// nextTrack is the one to read first, and lastIntake how many messages the last read brought.
+	nextTrack  uint32
+	lastIntake int
 	// buryAfter spaces the tries at a dead-letter topic that fails.
 	buryAfter time.Time
 

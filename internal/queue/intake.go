@@ -33,6 +33,9 @@ func (q *Queue) intake(ctx context.Context, want demand) (bool, error) {
 	var stalled []uint32
 	for {
 		met, id, unread := q.nextToRead(want, stalled)
+		if met {
+			q.readAhead(ctx, want)
+		}
 		if met || !unread {
 			return met, nil
 		}
@@ -48,6 +51,17 @@ func (q *Queue) intake(ctx context.Context, want demand) (bool, error) {
 		if read.stalled {
 			stalled = append(stalled, id)
 		}
+	}
+}
+
+// readAhead keeps one step's worth of messages ready. Only one request waits for that, where all would if none were left.
+func (q *Queue) readAhead(ctx context.Context, want demand) {
+	b := q.book
+	want.ready, want.bytes = ask(b, func(*ledger) int { return b.lastIntake }), intakeBytes
+	met, id, unread := q.nextToRead(want, nil)
+	if !met && unread && b.reading.Try() {
+		defer b.reading.Release()
+		_, _ = q.readIfStillWanted(ctx, want, id) // whoever needs these messages meets the failure again
 	}
 }
 
@@ -155,6 +169,7 @@ func (q *Queue) readIfStillWanted(ctx context.Context, want demand, id uint32) (
 	b.with(func(l *ledger) {
 		if stands && l.tracks[id] == t {
 			l.admitAll(t, read.notes, from.partition)
+			b.lastIntake = len(read.notes)
 		}
 		read.stalled = !stands && t.era == eraBefore
 	})
