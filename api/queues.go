@@ -47,6 +47,7 @@ func (a *API) createQueue(c *call) error {
 // @Tags queues
 // @Success 200 {object} translate.QueueDetails
 // @Failure 409 {object} translate.Problem "wrong_replica: another gateway is working the queue"
+// @Failure 501 {object} translate.Problem "Dialect 0.0 has no queues"
 // @Router /streams/{stream}/topics/{topic}/queues/{queue} [get]
 func (a *API) getQueue(c *call, q *queue.Queue) error {
 	status, err := q.Status(c.ctx)
@@ -61,6 +62,7 @@ func (a *API) getQueue(c *call, q *queue.Queue) error {
 // @Tags queues
 // @Param request body translate.UpdateQueueRequest true "The request"
 // @Success 200 {object} translate.Queue
+// @Failure 501 {object} translate.Problem "Dialect 0.0 has no queues"
 // @Router /streams/{stream}/topics/{topic}/queues/{queue} [patch]
 func (a *API) updateQueue(c *call, q *queue.Queue) error {
 	request, err := decode[translate.UpdateQueueRequest](c)
@@ -74,6 +76,7 @@ func (a *API) updateQueue(c *call, q *queue.Queue) error {
 // @Summary Delete a queue, and keep its dead letters
 // @Tags queues
 // @Success 204 "Done"
+// @Failure 501 {object} translate.Problem "Dialect 0.0 has no queues"
 // @Router /streams/{stream}/topics/{topic}/queues/{queue} [delete]
 func (a *API) deleteQueue(c *call, q *queue.Queue) error {
 	return c.done(q.Delete(c.ctx))
@@ -85,6 +88,7 @@ func (a *API) deleteQueue(c *call, q *queue.Queue) error {
 // @Tags queues
 // @Success 200 {array} translate.QueueLease
 // @Failure 409 {object} translate.Problem "wrong_replica: another gateway is working the queue"
+// @Failure 501 {object} translate.Problem "Dialect 0.0 has no queues"
 // @Router /streams/{stream}/topics/{topic}/queues/{queue}/leases [get]
 func (a *API) listQueueLeases(c *call, q *queue.Queue) error {
 	return ok(c, translate.NewQueueLeases)(q.Leases(c.ctx, a.Limits.Messages))
@@ -97,6 +101,7 @@ func (a *API) listQueueLeases(c *call, q *queue.Queue) error {
 // @Param request body translate.RedriveRequest false "The request"
 // @Success 200 {object} translate.Redriven
 // @Failure 409 {object} translate.Problem "wrong_replica: another gateway is working the queue"
+// @Failure 501 {object} translate.Problem "Dialect 0.0 has no queues"
 // @Router /streams/{stream}/topics/{topic}/queues/{queue}/redrive [post]
 func (a *API) redriveQueue(c *call, q *queue.Queue) error {
 	request, err := decode[translate.RedriveRequest](c)
@@ -113,6 +118,7 @@ func (a *API) redriveQueue(c *call, q *queue.Queue) error {
 // @Param request body translate.SeekRequest true "The request"
 // @Success 200 {array} translate.ConsumerOffsetInfo
 // @Failure 409 {object} translate.Problem "wrong_replica: another gateway is working the queue"
+// @Failure 501 {object} translate.Problem "Dialect 0.0 has no queues"
 // @Router /streams/{stream}/topics/{topic}/queues/{queue}/seek [post]
 func (a *API) seekQueue(c *call, q *queue.Queue) error {
 	request, err := decode[translate.SeekRequest](c)
@@ -133,6 +139,7 @@ func (a *API) seekQueue(c *call, q *queue.Queue) error {
 // @Param request body translate.GrantRequest true "The request"
 // @Success 200 {object} translate.UserDetails
 // @Failure 409 {object} translate.Problem "The root user's rights cannot be changed"
+// @Failure 501 {object} translate.Problem "Dialect 0.0 has no queues"
 // @Router /streams/{stream}/topics/{topic}/queues/{queue}/grant [post]
 func (a *API) grantQueue(c *call, q *queue.Queue) error {
 	request, err := decode[translate.GrantRequest](c)

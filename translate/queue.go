@@ -209,7 +209,7 @@ func NewRedriven(count uint64) Redriven { return Redriven{safe(count)} }
 // GrantRequest names the user who is to work a queue.
 type GrantRequest struct {
 	// The username.
-	User string `json:"user" validate:"required" example:"worker"`
+	User string `json:"user" validate:"required" example:"billing"`
 } // @name GrantRequest
 
 // Resolve returns the user.

@@ -109,12 +109,20 @@ func (q *Queue) bury(ctx context.Context, items []held, why string) error {
 			return q.explainRights(err)
 		}
 		if err := q.store(ctx, batch.changes); err != nil {
-			return err
+			return afterLetters(err)
 		}
 		q.service.report(DeadLettered, len(batch.letters))
 		items = left
 	}
 	return nil
+}
+
+// afterLetters keeps a failure from saying that nothing was written.
+func afterLetters(err error) error {
+	if !iggy.Transient(err) || iggy.InDoubt(err) {
+		return err
+	}
+	return iggy.Errorf(iggy.OutcomeUnknown, "Dead letters were stored, but Iggy failed before their messages were finished. Repeat the request.").Because(err)
 }
 
 func (q *Queue) sendLetters(ctx context.Context, letters []iggy.Message) error {

@@ -40,6 +40,7 @@ UNSUPPORTED: dict[str, set[str]] = {
         "purgeTopic",
         "seekConsumerGroup",
         "trimPartition",
+        *(name for name, (_, path, _) in OPERATIONS.items() if "/queues" in path),
     },
 }
 
@@ -95,7 +96,7 @@ def test_example_succeeds(world: World, name: str) -> None:
         case.media_type = media_type
         if media_type == "application/json":
             body = example(content["schema"]["$ref"].rpartition("/")[2])
-            case.body = body | {"receipt": world.receipt} if "receipt" in body else body
+            case.body = world.with_receipt(body)
         else:
             case.body = content["example"].encode()
     response = send(world, case)
@@ -126,8 +127,8 @@ def test_generated_requests(world: World, aim: Aim, case: Case[Any]) -> None:
         world.reset(case.path, operation["operationId"])
     if next(aim.turns):
         case.path_parameters = real_path(world, operation)
-        if isinstance(case.body, dict) and isinstance(case.body.get("receipt"), str):
-            case.body = case.body | {"receipt": world.receipt}
+        if isinstance(case.body, dict):
+            case.body = world.with_receipt(case.body)
     # Renaming or deactivating the root user would lock the test out.
     user = unquote(str(case.path_parameters.get("user")))
     if case.method.upper() != "GET" and user in {str(world.root_id), "iggy", "name:iggy"}:

@@ -9,6 +9,7 @@ URL = os.environ["GATEWAY_URL"]
 DOCUMENT = requests.get(f"{URL}/openapi.json", timeout=30).json()
 TOPIC = "/streams/shop/topics/orders"
 GROUP = f"{TOPIC}/consumer-groups/billing"
+QUEUE = f"{TOPIC}/queues/billing"
 
 
 def example(schema: str) -> Any:
@@ -66,8 +67,28 @@ class World:
         forms = [{"payload_json": {"n": 1}}, {"payload_text": "hello"}, {"payload_base64": "AP/+"}]
         messages = [form | {"partition_id": partition, "headers": {"source": "web"}} for form in forms]
         self.call("POST", f"{TOPIC}/messages", {"messages": messages * count})
-        if operation == "createConsumerGroup":
+        if "/queues" in path:
+            self.add_queue(operation)
+        elif operation != "createConsumerGroup":
+            self.add_group(path, operation)
+
+    def add_queue(self, operation: str) -> None:
+        if operation == "createQueue" or self.dialect == "0.0":
             return
+        self.call("POST", f"{TOPIC}/queues", example("CreateQueueRequest"))
+        self.receipt = self.call("POST", f"{QUEUE}/receive", {"lease": "10m"})["messages"][0]["receipt"]
+        if operation == "grantQueue":
+            self.reset("/users", operation)
+
+    def with_receipt(self, body: dict[str, Any]) -> dict[str, Any]:
+        """Puts a real receipt wherever a body has one."""
+        if isinstance(body.get("receipt"), str):
+            return body | {"receipt": self.receipt}
+        if isinstance(body.get("receipts"), list) and all(isinstance(r, str) for r in body["receipts"]):
+            return body | {"receipts": [self.receipt] * len(body["receipts"])}
+        return body
+
+    def add_group(self, path: str, operation: str) -> None:
         self.call("POST", f"{TOPIC}/consumer-groups", example("CreateConsumerGroupRequest"))
         if path.endswith("{member}"):
             self.path["member"] = self.call("POST", f"{GROUP}/members")["member"]

@@ -4,17 +4,22 @@ import iggy.gateway.ApiClient;
 import iggy.gateway.ApiException;
 import iggy.gateway.api.GroupsApi;
 import iggy.gateway.api.MessagesApi;
+import iggy.gateway.api.QueuesApi;
 import iggy.gateway.api.StreamsApi;
 import iggy.gateway.api.TopicsApi;
 import iggy.gateway.model.AckRequest;
 import iggy.gateway.model.ConsumerOffsetInfo;
 import iggy.gateway.model.CreateConsumerGroupRequest;
+import iggy.gateway.model.CreateQueueRequest;
 import iggy.gateway.model.CreateStreamRequest;
 import iggy.gateway.model.CreateTopicRequest;
 import iggy.gateway.model.Delivery;
 import iggy.gateway.model.Message;
 import iggy.gateway.model.NewMessage;
 import iggy.gateway.model.Problem;
+import iggy.gateway.model.QueueAckRequest;
+import iggy.gateway.model.QueueMessage;
+import iggy.gateway.model.QueueReceiveRequest;
 import iggy.gateway.model.ReceiveRequest;
 import iggy.gateway.model.SendRequest;
 import iggy.gateway.model.SendResult;
@@ -31,6 +36,7 @@ public final class ClientTest {
   private static final String STREAM = "java shop/é";
   private static final String TOPIC = "orders";
   private static final String GROUP = "billing";
+  private static final String QUEUE = "shipping";
   private static final List<NewMessage> MESSAGES =
       List.of(
           new NewMessage().payloadJson(Map.of("order_id", Long.MAX_VALUE, "tags", List.of("a"))),
@@ -54,6 +60,7 @@ public final class ClientTest {
     List<String> ids = test.send();
     test.everyPayloadFormIsReadBackEqual(ids);
     test.groupIsWorkedThrough(ids);
+    test.queueIsWorkedThrough(ids);
     test.failureIsAProblem();
     test.replyMayGainFields();
     System.out.println("passed");
@@ -97,6 +104,18 @@ public final class ClientTest {
     expect(ids.size() - 1L, acked.getStoredOffset());
     expect(0L, acked.getLag());
     expect("caught_up", groups.receiveMessages(STREAM, TOPIC, GROUP, null).getReason());
+  }
+
+  private void queueIsWorkedThrough(List<String> ids) throws ApiException {
+    QueuesApi queues = new QueuesApi(client);
+    queues.createQueue(STREAM, TOPIC, new CreateQueueRequest().name(QUEUE));
+    List<QueueMessage> leased =
+        queues.receiveFromQueue(STREAM, TOPIC, QUEUE, new QueueReceiveRequest().count(100)).getMessages();
+    expect(ids, leased.stream().map(QueueMessage::getId).toList());
+    expect(ids.size(), queues.listQueueLeases(STREAM, TOPIC, QUEUE).size());
+    List<String> receipts = leased.stream().map(QueueMessage::getReceipt).toList();
+    queues.ackInQueue(STREAM, TOPIC, QUEUE, new QueueAckRequest().receipts(receipts));
+    expect(0L, queues.getQueue(STREAM, TOPIC, QUEUE).getBacklog());
   }
 
   private void failureIsAProblem() throws IOException {

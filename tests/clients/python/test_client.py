@@ -6,12 +6,17 @@ from iggy_gateway import (
     ApiClient,
     ApiException,
     CreateConsumerGroupRequest,
+    CreateQueueRequest,
     CreateTopicRequest,
     GroupsApi,
     Message,
     MessagesApi,
     NewMessage,
     Problem,
+    QueueAckRequest,
+    QueueReceiveRequest,
+    QueueRejectRequest,
+    QueuesApi,
     ReceiveRequest,
     SendRequest,
     TopicsApi,
@@ -69,6 +74,24 @@ def test_a_group_is_worked_through(client: ApiClient, stream: str, ids: list[str
     acked = groups.ack_messages(*at, AckRequest(receipt=delivery.receipt))
     assert (acked.stored_offset, acked.lag) == (len(ids) - 1, 0)
     assert groups.receive_messages(*at).reason == "caught_up"
+
+
+def test_a_queue_is_worked_through(client: ApiClient, stream: str, ids: list[str]) -> None:
+    queues, at = QueuesApi(client), (stream, "orders", "billing")
+    queues.create_queue(stream, "orders", CreateQueueRequest(name="billing"))
+    delivery = queues.receive_from_queue(*at, QueueReceiveRequest(count=100))
+    assert [(m.id, m.attempt) for m in delivery.messages] == [(each, 1) for each in ids]
+    first, *others = [m.receipt for m in delivery.messages]
+    assert queues.ack_in_queue(*at, QueueAckRequest(receipts=others)).count == len(others)
+
+    with pytest.raises(ApiException) as raised:
+        queues.reject_in_queue(*at, QueueRejectRequest(receipts=[others[0], first]))
+    problem = raised.value.data
+    assert isinstance(problem, Problem)
+    assert [result.status for result in problem.results or []] == ["lease_lost", "ok"]
+    status = queues.get_queue(*at)
+    assert (status.backlog, status.dead, status.oldest_timestamp) == (0, 1, None)
+    assert queues.redrive_queue(*at).count == 1
 
 
 def test_a_failure_is_a_problem(client: ApiClient, stream: str) -> None:

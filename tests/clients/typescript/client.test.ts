@@ -7,6 +7,7 @@ import {
   MessagesApi,
   type NewMessage,
   ProblemFromJSON,
+  QueuesApi,
   ResponseError,
   StreamsApi,
   TopicsApi,
@@ -16,6 +17,7 @@ const configuration = new Configuration({ basePath: process.env.GATEWAY_URL, use
 const topics = new TopicsApi(configuration);
 const messages = new MessagesApi(configuration);
 const groups = new GroupsApi(configuration);
+const queues = new QueuesApi(configuration);
 
 // The name needs escaping in a path.
 const stream = "typescript shop/é";
@@ -85,6 +87,22 @@ void test("a group is worked through", async () => {
   const acked = await groups.ackMessages({ ...at, ackRequest: { receipt: delivery.receipt } });
   assert.deepEqual([acked.storedOffset, acked.lag], [ids.length - 1, 0]);
   assert.equal((await groups.receiveMessages(at)).reason, "caught_up");
+});
+
+void test("a queue is worked through", async () => {
+  const ids = await fill("jobs");
+  const at = { stream, topic: "jobs", queue: "billing" };
+  await queues.createQueue({ ...at, createQueueRequest: { name: at.queue, maxAttempts: 1 } });
+  const delivery = await queues.receiveFromQueue({ ...at, queueReceiveRequest: { count: 100 } });
+  assert.deepEqual(
+    delivery.messages.map((message) => message.id),
+    ids,
+  );
+  const [first, ...others] = delivery.messages.map((message) => message.receipt);
+  await queues.releaseInQueue({ ...at, queueReleaseRequest: { receipts: [first], error: "failed" } });
+  assert.equal((await queues.receiveFromQueue({ ...at, queueReceiveRequest: { ack: others } })).reason, "caught_up");
+  const status = await queues.getQueue(at);
+  assert.deepEqual([status.backlog, status.dead, status.oldestTimestamp], [0, 1, null]);
 });
 
 void test("a failure is a Problem", async () => {
