@@ -11,7 +11,7 @@ import (
 // @Summary List a topic's queues
 // @Tags queues
 // @Success 200 {array} translate.Queue
-// @Failure 501 {object} translate.Problem "Dialect 0.0 has no queues"
+// @Failure 501 {object} translate.Problem "Servers before 0.8.0 have no queues"
 // @Router /streams/{stream}/topics/{topic}/queues [get]
 func (a *API) listQueues(c *call) error {
 	return ok(c, translate.NewQueues)(c.admin.Queues(c.ctx, c.topic))
@@ -24,7 +24,7 @@ func (a *API) listQueues(c *call) error {
 // @Param request body translate.CreateQueueRequest true "The request"
 // @Success 201 {object} translate.Queue
 // @Failure 409 {object} translate.Problem "The name is taken"
-// @Failure 501 {object} translate.Problem "Dialect 0.0 has no queues"
+// @Failure 501 {object} translate.Problem "Servers before 0.8.0 have no queues"
 // @Router /streams/{stream}/topics/{topic}/queues [post]
 func (a *API) createQueue(c *call) error {
 	request, err := decode[translate.CreateQueueRequest](c)
@@ -47,7 +47,7 @@ func (a *API) createQueue(c *call) error {
 // @Tags queues
 // @Success 200 {object} translate.QueueDetails
 // @Failure 409 {object} translate.Problem "wrong_replica: another gateway is working the queue"
-// @Failure 501 {object} translate.Problem "Dialect 0.0 has no queues"
+// @Failure 501 {object} translate.Problem "Servers before 0.8.0 have no queues"
 // @Router /streams/{stream}/topics/{topic}/queues/{queue} [get]
 func (a *API) getQueue(c *call, q *queue.Queue) error {
 	status, err := q.Status(c.ctx)
@@ -62,7 +62,7 @@ func (a *API) getQueue(c *call, q *queue.Queue) error {
 // @Tags queues
 // @Param request body translate.UpdateQueueRequest true "The request"
 // @Success 200 {object} translate.Queue
-// @Failure 501 {object} translate.Problem "Dialect 0.0 has no queues"
+// @Failure 501 {object} translate.Problem "Servers before 0.8.0 have no queues"
 // @Router /streams/{stream}/topics/{topic}/queues/{queue} [patch]
 func (a *API) updateQueue(c *call, q *queue.Queue) error {
 	request, err := decode[translate.UpdateQueueRequest](c)
@@ -76,7 +76,7 @@ func (a *API) updateQueue(c *call, q *queue.Queue) error {
 // @Summary Delete a queue, and keep its dead letters
 // @Tags queues
 // @Success 204 "Done"
-// @Failure 501 {object} translate.Problem "Dialect 0.0 has no queues"
+// @Failure 501 {object} translate.Problem "Servers before 0.8.0 have no queues"
 // @Router /streams/{stream}/topics/{topic}/queues/{queue} [delete]
 func (a *API) deleteQueue(c *call, q *queue.Queue) error {
 	return c.done(q.Delete(c.ctx))
@@ -88,7 +88,7 @@ func (a *API) deleteQueue(c *call, q *queue.Queue) error {
 // @Tags queues
 // @Success 200 {array} translate.QueueLease
 // @Failure 409 {object} translate.Problem "wrong_replica: another gateway is working the queue"
-// @Failure 501 {object} translate.Problem "Dialect 0.0 has no queues"
+// @Failure 501 {object} translate.Problem "Servers before 0.8.0 have no queues"
 // @Router /streams/{stream}/topics/{topic}/queues/{queue}/leases [get]
 func (a *API) listQueueLeases(c *call, q *queue.Queue) error {
 	return ok(c, translate.NewQueueLeases)(q.Leases(c.ctx, a.Limits.Messages))
@@ -101,7 +101,7 @@ func (a *API) listQueueLeases(c *call, q *queue.Queue) error {
 // @Param request body translate.RedriveRequest false "The request"
 // @Success 200 {object} translate.Redriven
 // @Failure 409 {object} translate.Problem "wrong_replica: another gateway is working the queue"
-// @Failure 501 {object} translate.Problem "Dialect 0.0 has no queues"
+// @Failure 501 {object} translate.Problem "Servers before 0.8.0 have no queues"
 // @Router /streams/{stream}/topics/{topic}/queues/{queue}/redrive [post]
 func (a *API) redriveQueue(c *call, q *queue.Queue) error {
 	request, err := decode[translate.RedriveRequest](c)
@@ -118,7 +118,7 @@ func (a *API) redriveQueue(c *call, q *queue.Queue) error {
 // @Param request body translate.SeekRequest true "The request"
 // @Success 200 {array} translate.ConsumerOffsetInfo
 // @Failure 409 {object} translate.Problem "wrong_replica: another gateway is working the queue"
-// @Failure 501 {object} translate.Problem "Dialect 0.0 has no queues"
+// @Failure 501 {object} translate.Problem "Servers before 0.8.0 have no queues"
 // @Router /streams/{stream}/topics/{topic}/queues/{queue}/seek [post]
 func (a *API) seekQueue(c *call, q *queue.Queue) error {
 	request, err := decode[translate.SeekRequest](c)
@@ -139,7 +139,7 @@ func (a *API) seekQueue(c *call, q *queue.Queue) error {
 // @Param request body translate.GrantRequest true "The request"
 // @Success 200 {object} translate.UserDetails
 // @Failure 409 {object} translate.Problem "The root user's rights cannot be changed"
-// @Failure 501 {object} translate.Problem "Dialect 0.0 has no queues"
+// @Failure 501 {object} translate.Problem "Servers before 0.8.0 have no queues"
 // @Router /streams/{stream}/topics/{topic}/queues/{queue}/grant [post]
 func (a *API) grantQueue(c *call, q *queue.Queue) error {
 	request, err := decode[translate.GrantRequest](c)

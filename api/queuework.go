@@ -17,7 +17,7 @@ import (
 // @Param request body translate.QueueReceiveRequest false "The request"
 // @Success 200 {object} translate.QueueDelivery
 // @Failure 409 {object} translate.Problem "wrong_replica: another gateway is working the queue"
-// @Failure 501 {object} translate.Problem "Dialect 0.0 has no queues"
+// @Failure 501 {object} translate.Problem "Servers before 0.8.0 have no queues"
 // @Router /streams/{stream}/topics/{topic}/queues/{queue}/receive [post]
 func (a *API) receiveFromQueue(c *call, q service.QueueWorker) error {
 	request, err := decode[translate.QueueReceiveRequest](c)
@@ -56,7 +56,7 @@ func (s *leaseSink) AddLeased(partition uint32, m feed.Message, lease *queue.Lea
 // @Param request body translate.QueueAckRequest true "The request"
 // @Success 200 {object} translate.Settled
 // @Failure 409 {object} translate.Problem "lease_lost, with results: a seek or a purge has voided some receipts. Or wrong_replica"
-// @Failure 501 {object} translate.Problem "Dialect 0.0 has no queues"
+// @Failure 501 {object} translate.Problem "Servers before 0.8.0 have no queues"
 // @Router /streams/{stream}/topics/{topic}/queues/{queue}/ack [post]
 func (a *API) ackInQueue(c *call, q service.QueueWorker) error {
 	_, receipts, err := decodeWithReceipts[translate.QueueAckRequest](c)
@@ -73,7 +73,7 @@ func (a *API) ackInQueue(c *call, q service.QueueWorker) error {
 // @Param request body translate.QueueReleaseRequest true "The request"
 // @Success 200 {object} translate.Settled
 // @Failure 409 {object} translate.Problem "lease_lost, with results: the other receipts took effect. Or wrong_replica"
-// @Failure 501 {object} translate.Problem "Dialect 0.0 has no queues"
+// @Failure 501 {object} translate.Problem "Servers before 0.8.0 have no queues"
 // @Router /streams/{stream}/topics/{topic}/queues/{queue}/release [post]
 func (a *API) releaseInQueue(c *call, q service.QueueWorker) error {
 	request, receipts, err := decodeWithReceipts[translate.QueueReleaseRequest](c)
@@ -93,7 +93,7 @@ func (a *API) releaseInQueue(c *call, q service.QueueWorker) error {
 // @Param request body translate.QueueRejectRequest true "The request"
 // @Success 200 {object} translate.Settled
 // @Failure 409 {object} translate.Problem "lease_lost, with results: the other receipts took effect. Or wrong_replica"
-// @Failure 501 {object} translate.Problem "Dialect 0.0 has no queues"
+// @Failure 501 {object} translate.Problem "Servers before 0.8.0 have no queues"
 // @Router /streams/{stream}/topics/{topic}/queues/{queue}/reject [post]
 func (a *API) rejectInQueue(c *call, q service.QueueWorker) error {
 	request, receipts, err := decodeWithReceipts[translate.QueueRejectRequest](c)
@@ -109,7 +109,7 @@ func (a *API) rejectInQueue(c *call, q service.QueueWorker) error {
 // @Param request body translate.QueueExtendRequest true "The request"
 // @Success 200 {object} translate.Lease
 // @Failure 409 {object} translate.Problem "lease_lost, with results: the other receipts took effect. Or wrong_replica"
-// @Failure 501 {object} translate.Problem "Dialect 0.0 has no queues"
+// @Failure 501 {object} translate.Problem "Servers before 0.8.0 have no queues"
 // @Router /streams/{stream}/topics/{topic}/queues/{queue}/extend [post]
 func (a *API) extendInQueue(c *call, q service.QueueWorker) error {
 	request, receipts, err := decodeWithReceipts[translate.QueueExtendRequest](c)

@@ -17,7 +17,7 @@ import (
 	"iggy-gateway/internal/wire"
 )
 
-// withQueues is everywhere without the server that has none.
+// withQueues is everywhere without the servers that have none.
 func withQueues(t *testing.T, test func(*testing.T, *world), flags ...string) {
 	t.Helper()
 	realOr(t, queueModels, func(t *testing.T, w *world) {
@@ -26,10 +26,10 @@ func withQueues(t *testing.T, test func(*testing.T, *world), flags ...string) {
 	}, flags...)
 }
 
-var queueModels = slices.DeleteFunc(sandbox.Models(), func(model string) bool { return strings.HasPrefix(model, "0.0") })
+var queueModels = slices.DeleteFunc(sandbox.Models(), func(model string) bool { return strings.HasPrefix(model, "0.0") || model == "0.7" })
 
 func (w *world) needQueues() {
-	if w.dialect == "0.0" {
+	if tooOld := w.dialect == "0.0" || w.dialect == "0.8" && strings.HasPrefix(w.get("/stats").text("server_version"), "0.7"); tooOld {
 		w.t.Skip("this server has no queues")
 	}
 }
@@ -89,7 +89,7 @@ func (w *world) sendKeyed(topic string, partition int, texts ...string) {
 }
 
 func TestQueuesNeedAServerThatCanKeepThem(t *testing.T) {
-	on(t, []string{"0.0"}, func(_ *testing.T, w *world) {
+	on(t, []string{"0.0", "0.7"}, func(_ *testing.T, w *world) {
 		topic := w.topic(1)
 		w.post(topic+"/queues", `{"name":"q"}`).problem(501, "not_supported", "consumer group")
 		w.get(topic+"/queues").problem(501, "not_supported")
@@ -387,7 +387,7 @@ func TestAReceiveThatDoesNotReachItsCallerUsesNoAttempt(t *testing.T) {
 }
 
 func TestSeeksAndPurgesVoidAQueuesReceipts(t *testing.T) {
-	withQueues(t, func(t *testing.T, w *world) {
+	withQueues(t, func(_ *testing.T, w *world) {
 		topic := w.topic(2)
 		queue := w.queue(topic)
 		w.send(topic, 0, "A", "B")
@@ -428,7 +428,7 @@ func TestSeeksAndPurgesVoidAQueuesReceipts(t *testing.T) {
 }
 
 func TestAQueueFollowsItsTopic(t *testing.T) {
-	withQueues(t, func(t *testing.T, w *world) {
+	withQueues(t, func(_ *testing.T, w *world) {
 		topic := w.topic(1)
 		name := path.Base(w.queue(topic))
 		w.send(topic, 0, "A", "B")

@@ -376,10 +376,10 @@ func newQueueModel(server *mortal, seed uint64) *queueModel {
 	return m
 }
 
-// TestQueuesAgainstAModel runs seeds 0 to 2, or as many as IGGY_TEST_SEEDS says.
+// TestQueuesAgainstAModel runs three seeds, from IGGY_TEST_SEED on.
 func TestQueuesAgainstAModel(t *testing.T) {
-	seeds, _ := strconv.ParseUint(os.Getenv("IGGY_TEST_SEEDS"), 10, 64)
-	for seed := range max(seeds, 3) {
+	first, _ := strconv.ParseUint(os.Getenv("IGGY_TEST_SEED"), 10, 64)
+	for seed := first; seed < first+3; seed++ {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			onMortalServers(t, func(t *testing.T, server *mortal) {
 				server.needQueues()

@@ -352,15 +352,11 @@ func TestAQueueThroughServerCrashes(t *testing.T) {
 				m.verb(queue+"/release", []string{receipts[3], receipts[5]}, `"delay":"1h"`).is(200)
 				m.crash()
 				afterwards(m)
-				delayed := 1
-				if m.get(topic).int("messages_count") > 4 { // a poll makes 0.7 save
-					delayed = 2
-				}
 				m.send(topic, 0, numbered("new", 5)...)
 				m.verb(queue+"/ack", receipts[6:]) // which must finish no other message
 				m.verb(queue+"/ack", receipts[1:2]).is(200)
 				m.verb(queue+"/ack", m.take(queue, numbered("new", 5)...).receipts()[1:]).is(200)
-				m.counts(queue, delayed+1, 1, delayed, 1)
+				m.counts(queue, 2, 1, 1, 1)
 				m.replaceGateway()
 				m.take(queue, "new0")
 			})

@@ -8,6 +8,7 @@ import (
 	"iggy-gateway/internal/feed"
 	"iggy-gateway/internal/group"
 	"iggy-gateway/internal/iggy"
+	"iggy-gateway/internal/queue"
 	"iggy-gateway/internal/seal"
 )
 
@@ -15,6 +16,8 @@ import (
 const (
 	cursorV1  = "AQOz4_6-zu2YAwsMDQECACqUtp6_zu2YAwEAAKOwmC4"
 	receiptV1 = "AQdUHIWBloFPCCHEv6N2FSyW-52TlxAbuNNKlLhbsDJ1WwSoKpsK3XVZpcNIyCpQRClJdMKvX1v4i9mZ-j2Q_NjJ"
+
+	queueReceiptV1 = "q_AQECAwSUtp6_zu2YAwYAAAAAAAAAAAAAAAAAAAAHViZQ8A"
 )
 
 func testReceipts(t testing.TB) *Receipts {
@@ -40,4 +43,11 @@ func TestWhatUsersStoredStillOpens(t *testing.T) {
 		Process: 1, Issued: 2, Group: group.Key{Topic: topic, ID: 4, NameHash: 5}, User: 6, Member: "m", Partition: 7,
 		Base: iggy.Progress{Next: 8}, Last: iggy.Mark{Offset: 9, Timestamp: 10},
 	}, receipt)
+}
+
+func TestAStoredQueueReceiptStillOpens(t *testing.T) {
+	want := queue.Receipt{Queue: 1, Seek: 2, Track: 3, Mark: iggy.Mark{Offset: 4, Timestamp: 1798169258597140}, Lease: 6, ID: iggy.MessageID{15: 7}}
+	receipt, fault := decodeQueueReceipt(queueReceiptV1)
+	require.Empty(t, fault)
+	require.Equal(t, want, receipt)
 }

@@ -14,6 +14,8 @@ import (
 // Users keep these, so every later release has to open them as they are. Add a version; never edit one.
 const tokenV1 = "igt_ASe6rJl5sWJzKS-8Jgh896D86gXVuCtNQOQmNhrK1dCPBXkuXshi71ncp-tn7GQNqZpujQCYATS8Y58a49dD5Da7mraDdsLp72PaA9LmpfFGkup8DzN-LbMRanDKrQEbbQWtX1w1_ykWD7rL-JJ0k7YnE2NcEKsRFBLL4NEygbJ8rjO_jIxmn7zvDSl-oWkmVZWE15jztZqQu17XZuy4vtlNCLVTBHqzjZR0rLI"
 
+const tokenV2 = "igt_An1l3zoX7n8e4yUyrr7ciHZyoI_ak6xzoaRx9k-VxwcejssxbFxwtdE6lgjHzfX2SSINzQKRC4UJzgo71_v_FHqiB5lPlbnAt5qaEkEVsTcCSUz6ZZ9u-5215RbVW_AzHb2capEjHhCDCmHDblhZAYQwty9QSsVaa2gYslkxpKRgCRfMCmHrGQtEmyQeLjMQtGL7Jnxe0TbJqfFinOp5MUy8kUNj4AFWYNMBr_w"
+
 func testTokens(t testing.TB) Tokens {
 	t.Helper()
 	sealer, err := seal.New([]string{"a newer secret", "the secret of the first release"})
@@ -49,4 +51,11 @@ func FuzzToken(f *testing.F) {
 			require.Equal(t, iggy.OutOfScope, iggy.CodeOf(principal.Allows(Administer, Target{})))
 		}
 	})
+}
+
+func TestAStoredTokenForAQueueStillOpens(t *testing.T) {
+	want := Principal{Login: iggy.Credential{Secret: "pat"}, Scope: &Scope{Stream: "shop", Queue: "billing", Actions: Consume}}
+	principal, err := testTokens(t).Open(tokenV2, time.Now())
+	require.NoError(t, err)
+	require.Equal(t, want, principal)
 }

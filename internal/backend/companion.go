@@ -15,10 +15,13 @@ import (
 // CheckQueues fails on a server that cannot hold a queue's state.
 func (c *Client) CheckQueues(ctx context.Context) error {
 	srv, err := c.server(ctx)
-	if err == nil && !srv.Has(conn.HasOptionList|conn.SavesOnFlush) {
-		return errNotSupported(srv, "cannot keep a queue's state through a crash. Use a consumer group, or Iggy 0.8 or later")
+	if err != nil {
+		return err
 	}
-	return err
+	if durable := srv.Has(conn.HasOptionList | conn.SavesOnFlush); !durable || srv.Has(conn.CorruptsOnRestart) {
+		return iggy.Errorf(iggy.NotSupported, "This Iggy server cannot keep a queue's state through a restart. Use a consumer group, or Iggy 0.8.0 or later.")
+	}
+	return nil
 }
 
 // A Companion describes such a topic.

@@ -129,7 +129,7 @@ func (q *Queue) standInLine(ctx context.Context, deadline time.Time) bool {
 func (q *Queue) awaitWork(ctx context.Context, into Sink, deadline time.Time) bool {
 	until := feed.Until{Deadline: deadline}
 	q.book.with(func(l *ledger) {
-		recheck := feed.OffsetRecheck
+		recheck := 10 * time.Second // the upkeep looks more often, and rings the alarm
 		if q.hasUnread(l) && !l.full() {
 			recheck = feed.RetryPause
 		}

@@ -135,14 +135,12 @@ func (s *Settings) encode() ([]byte, error) {
 // decodeSettings returns nil for a payload that is something else.
 func decodeSettings(payload []byte) (*Settings, error) {
 	var stored storedSettings
-	wellFormed := json.Unmarshal(payload, &stored) == nil
-	switch {
-	case stored.Format != settingsFormat:
-		return nil, nil
-	case stored.Version != settingsVersion:
+	malformed := json.Unmarshal(payload, &stored) != nil
+	if stored.Format == settingsFormat && stored.Version != settingsVersion {
 		return nil, errNewerFormat(stored.Version, settingsVersion)
-	case !wellFormed || iggy.CheckName(stored.DeadLetterTopic) != nil:
-		return nil, nil
+	}
+	if malformed || stored.Format != settingsFormat || iggy.CheckName(stored.DeadLetterTopic) != nil {
+		return nil, nil //nolint:nilerr // What is something else is passed over.
 	}
 	return &Settings{
 		ID: stored.ID, Name: stored.Name, FromNewest: stored.FromNewest, OrderBy: stored.OrderBy,

@@ -117,7 +117,10 @@ func (b *book) keepUp() {
 	case iggy.CodeOf(err) == iggy.QueueNotFound, iggy.CodeOf(err) == iggy.TopicNotFound:
 		b.retire()
 	default: // the next writer brings a credential and a spelling that work
-		b.with(func(*ledger) { b.setKeeper(nil) })
+		b.with(func(l *ledger) {
+			b.setKeeper(nil)
+			l.ring()
+		})
 	}
 }
 
@@ -150,6 +153,7 @@ func (q *Queue) doChores(ctx context.Context, b *book, due chores) error {
 // yield forgets the leases of a queue that another peer serves now. Were they to run out here, they would use up attempts there.
 func (b *book) yield() {
 	b.with(func(l *ledger) {
+		l.ring()
 		if time.Since(b.workedAt) < renewAfter { // the peers do not agree yet
 			return
 		}

@@ -62,6 +62,7 @@ const (
 	SkipsOnPolls      = v00 | v07
 	FlushMendsPolls   = v07
 	SavesOnFlush      = v07 | v08 // and no topic can be made durable
+	CorruptsOnRestart = v07       // a partition that then has one message gives its offset out again
 	HoldsPolls        = v010      // a poll can wait for a message, and be capped in bytes
 
 	// Offsets and groups.

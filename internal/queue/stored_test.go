@@ -1,0 +1,89 @@
+package queue
+
+import (
+	"encoding/hex"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"iggy-gateway/internal/iggy"
+)
+
+// Users' servers keep these, so every later release has to open them as they are. Add a version; never edit one.
+const (
+	settingsV1 = `{"format":"iggy-gateway queue","version":1,"id":"18446744073709551615","name":"billing","topic_id":3,` +
+		`"topic_created_at":1798169258078643,"dead_letter_topic":"orders.billing.dead","from_newest":true,"order_by":"customer",` +
+		`"lease_us":30000000,"max_attempts":5,"retry_delay_us":1000000,"max_retry_delay_us":300000000}`
+	recordV1 = "49475101" + "070809010a02" +
+		"0201020001" + "2a94b69ebfceed9803" + "0200280101" + "02286401c8010b02010000" + "00" +
+		"ffffffff0f000005000000"
+)
+
+func TestAStoredQueueStillOpens(t *testing.T) {
+	settings, err := decodeSettings([]byte(settingsV1))
+	require.NoError(t, err)
+	require.Equal(t, &Settings{
+		ID: 1<<64 - 1, Name: "billing", FromNewest: true, OrderBy: "customer", DeadLetterTopic: "orders.billing.dead",
+		Topic:  iggy.TopicKey{ID: 3, CreatedAt: 1798169258078643},
+		Policy: Policy{Lease: 30 * time.Second, MaxAttempts: 5, RetryDelay: time.Second, MaxRetryDelay: 5 * time.Minute},
+	}, settings)
+	require.Equal(t, "queue.3.billing.state", settings.StateTopic())
+
+	stored, err := hex.DecodeString(recordV1)
+	require.NoError(t, err)
+	r, err := decodeRecord(append(stored, "a field of a later release"...))
+	require.NoError(t, err)
+	require.Equal(t, &record{queue: 7, owner: 8, writer: 9, working: true, base: 10, sections: []section{
+		{
+			track: 2, era: era{seek: 1, cut: 2}, witnesses: []iggy.Mark{{Offset: 42, Timestamp: 1798169258597140}}, finished: spans{{0, 40}, {41, 42}},
+			notes: []note{{Mark: iggy.Mark{Offset: 40, Timestamp: 100}, attempts: 1, due: 200, key: 11}, {Mark: iggy.Mark{Offset: 42, Timestamp: 101}}},
+		},
+		{track: redriveTrack, redriven: 5},
+	}}, r)
+	require.Equal(t, stored, r.encode())
+}
+
+// The journal has the keys of messages that are waiting, so a later release has to give new messages the same ones.
+func TestAStoredKeyStillMatches(t *testing.T) {
+	require.Equal(t, uint64(0x4da10dd61a0116b1), noteOf(&iggy.Message{Headers: []iggy.Field{iggy.StringField("customer", "alice")}}, "customer").key)
+}
+
+func TestALaterVersionIsRefusedAndNotPassedOver(t *testing.T) {
+	_, err := decodeSettings([]byte(strings.Replace(settingsV1, `"version":1`, `"version":2`, 1)))
+	require.Equal(t, iggy.NotSupported, iggy.CodeOf(err))
+	_, err = decodeRecord([]byte("IGQ\x02"))
+	require.Equal(t, iggy.NotSupported, iggy.CodeOf(err))
+}
+
+func TestStateTopicsAreKnownByTheirNames(t *testing.T) {
+	for _, queue := range []string{"billing", "a.state", "1.2", "%d ż"} {
+		topic, name, ok := ParseStateTopic(stateTopicName(12, queue))
+		require.Equal(t, []any{uint32(12), queue, true}, []any{topic, name, ok})
+	}
+	for _, other := range []string{"orders", "queue.1.state", "queue.1..state", "queue.01.q.state", "queue.x.q.state", "queue.1.q.dead"} {
+		_, _, ok := ParseStateTopic(other)
+		require.False(t, ok, other)
+	}
+	require.NoError(t, iggy.CheckName(deadLetterTopicName(strings.Repeat("ż", 127), strings.Repeat("q", LongestName), 12)))
+}
+
+// FuzzRecord holds that whatever is written to a journal can be taken in, and leaves a ledger that can be written out.
+func FuzzRecord(f *testing.F) {
+	stored, _ := hex.DecodeString(recordV1)
+	f.Add(stored[4:])
+	f.Fuzz(func(t *testing.T, fields []byte) {
+		r, err := decodeRecord(append([]byte("IGQ\x01"), fields...))
+		require.NoError(t, err)
+		if r == nil {
+			return
+		}
+		l := newLedger(10)
+		readInto(l, 0, 1, 1)
+		applyAll(l, r.sections...)
+		again, err := decodeRecord((&record{sections: l.compose(nil, true)}).encode())
+		require.NoError(t, err)
+		require.Len(t, again.sections, len(l.tracks))
+	})
+}
