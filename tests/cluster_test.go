@@ -44,6 +44,24 @@ func TestThePartitionsEndComesFromItsPrimary(t *testing.T) {
 	w.post(group+"/seek", `{"start":"newest"}`).is(200).has("#.stored_offset", "[2,1]")
 }
 
+func TestAQueueGoesOnAtEachNewPrimary(t *testing.T) {
+	w := clusterWorld(t, sandbox.Config{Model: "0.10", CounterDelay: time.Hour})
+	topic := w.topic(2)
+	queue := w.queue(topic)
+	for primary := range 3 {
+		w.sandbox.Elect(0, primary)
+		w.send(topic, primary%2, "done", "dead", "delayed")
+		receipts := w.take(queue, "done", "dead", "delayed").receipts()
+		w.verb(queue+"/ack", receipts[:1]).is(200)
+		w.verb(queue+"/reject", receipts[1:2]).is(200)
+		w.verb(queue+"/release", receipts[2:], `"delay":"1h"`).is(200)
+	}
+	w.main.stop()
+	w.caller = w.replica().caller
+	w.take(queue)
+	w.counts(queue, 3, 0, 3, 3)
+}
+
 func TestALoginThatOnlyTheLeaderTakesReachesEveryNode(t *testing.T) {
 	w := clusterWorld(t, sandbox.Config{Model: "0.10", ExternalLogins: true})
 	topic := w.topic(1)

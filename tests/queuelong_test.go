@@ -170,6 +170,29 @@ func TestRealQueueLosesAndRepeatsNothingThroughKills(t *testing.T) {
 	}
 }
 
+func TestRealQueueThroughAFailover(t *testing.T) {
+	long(t)
+	nodes := spawnCluster(t)
+	awaitJoined(t, nodes...)
+	addresses := nodes[2].address + "," + nodes[1].address
+	w := worldOf(startGateway(t, "--backend", addresses).caller, addresses)
+	topic := w.durableTopic(3)
+	queue := w.queue(topic, `"max_attempts":0`, `"lease":"3s"`)
+	const total = 20_000
+	for from := 0; from < total; from += 100 {
+		w.send(topic, from%3, numbered(fmt.Sprint(from, "+"), 100)...)
+	}
+	var log ackLog
+	stop := startQueueWorkers(t, func() { log.work(queue, w.fast) })
+	eventually(t, "work has begun", func() bool { return log.finished() > total/4 })
+	w.leaderOf(nodes).signal(syscall.SIGKILL)
+	eventually(t, "all are acked", func() bool { return w.try(http.MethodGet, queue, "").text("backlog") == "0" })
+	stop()
+	t.Logf("%d deliveries of %d messages", log.deliveries, total)
+	require.Len(t, log.delivered, total)
+	require.Empty(t, log.cameAgain)
+}
+
 // ackLog notes what workers get, and when their acks are answered.
 type ackLog struct {
 	mu         sync.Mutex

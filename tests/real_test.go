@@ -223,6 +223,19 @@ func awaitJoined(t *testing.T, nodes ...*process) {
 	time.Sleep(8 * time.Second) // its partitions can follow 5 s later, and no command tells when
 }
 
+func (w *world) leaderOf(nodes []*process) (leader *process) {
+	eventually(w.t, "a leader is named", func() bool {
+		port := w.get("/cluster").text(`nodes.#(role=="leader").tcp_port`)
+		for _, node := range nodes {
+			if strings.HasSuffix(node.address, ":"+port) {
+				leader = node
+			}
+		}
+		return leader != nil
+	})
+	return leader
+}
+
 func TestRealPromiseHoldsThroughFailovers(t *testing.T) {
 	long(t)
 	nodes := spawnCluster(t)
@@ -234,16 +247,7 @@ func TestRealPromiseHoldsThroughFailovers(t *testing.T) {
 	load, workers := startTraffic(t, w.caller, topic), startWork(t, group, w.caller)
 	for range 10 {
 		load.awaitMore(t, 200)
-		var leader *process
-		eventually(t, "a leader is named", func() bool {
-			port := w.get("/cluster").text(`nodes.#(role=="leader").tcp_port`)
-			for _, node := range nodes {
-				if strings.HasSuffix(node.address, ":"+port) {
-					leader = node
-				}
-			}
-			return leader != nil
-		})
+		leader := w.leaderOf(nodes)
 		leader.signal(syscall.SIGKILL)
 		start := time.Now()
 		load.awaitMore(t, 30)

@@ -11,7 +11,7 @@ def handle(order: object) -> None:  # Your work. It may come twice, so make it s
     print("billed", order, flush=True)
 
 
-def post(verb: str, **body: object) -> requests.Response:
+def post(verb: str, **body: str | list[str]) -> requests.Response:
     headers = {"Authorization": f"Bearer {os.environ['TOKEN']}"}
     return requests.post(f"{os.environ['QUEUE']}/{verb}", json=body, headers=headers, timeout=60)
 

@@ -30,7 +30,7 @@ def test_slow_jobs_run_once_each_and_a_failing_one_is_dead_lettered(
     for original, changed in {
         'lease="30s"': 'lease="2s"',
         "timeout=10)": "timeout=0.2)",
-        '    print("billed"': '    assert order != [0], "no such order"\n    time.sleep(3)\n    print("billed"',
+        'print("billed"': 'assert order != [0], "no such order"; time.sleep(3); print("billed"',
     }.items():
         assert original in text
         text = text.replace(original, changed)
