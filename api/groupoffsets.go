@@ -1,6 +1,9 @@
 package api
 
 import (
+	"context"
+
+	"iggy-gateway/internal/feed"
 	"iggy-gateway/internal/group"
 	"iggy-gateway/internal/iggy"
 	"iggy-gateway/translate"
@@ -75,6 +78,10 @@ func (a *API) deleteGroupOffset(c *call, g *group.Group) error {
 // @Failure 501 {object} translate.Problem "Dialect 0.0 cannot seek to the start"
 // @Router /streams/{stream}/topics/{topic}/consumer-groups/{group}/seek [post]
 func (a *API) seek(c *call, g *group.Group) error {
+	return c.seekWith(g.Seek)
+}
+
+func (c *call) seekWith(seek func(context.Context, feed.Start) ([]iggy.ConsumerOffset, error)) error {
 	request, err := decode[translate.SeekRequest](c)
 	if err != nil {
 		return err
@@ -83,5 +90,5 @@ func (a *API) seek(c *call, g *group.Group) error {
 	if err != nil {
 		return err
 	}
-	return ok(c, translate.NewOffsets)(g.Seek(c.ctx, start))
+	return ok(c, translate.NewOffsets)(seek(c.ctx, start))
 }

@@ -121,15 +121,7 @@ func (a *API) redriveQueue(c *call, q *queue.Queue) error {
 // @Failure 501 {object} translate.Problem "Servers before 0.8.0 have no queues"
 // @Router /streams/{stream}/topics/{topic}/queues/{queue}/seek [post]
 func (a *API) seekQueue(c *call, q *queue.Queue) error {
-	request, err := decode[translate.SeekRequest](c)
-	if err != nil {
-		return err
-	}
-	start, err := request.Resolve()
-	if err != nil {
-		return err
-	}
-	return ok(c, translate.NewOffsets)(q.Seek(c.ctx, start))
+	return c.seekWith(q.Seek)
 }
 
 // @ID grantQueue

@@ -172,10 +172,7 @@ func TestRealQueueLosesAndRepeatsNothingThroughKills(t *testing.T) {
 
 func TestRealQueueThroughAFailover(t *testing.T) {
 	long(t)
-	nodes := spawnCluster(t)
-	awaitJoined(t, nodes...)
-	addresses := nodes[2].address + "," + nodes[1].address
-	w := worldOf(startGateway(t, "--backend", addresses).caller, addresses)
+	w, nodes := realCluster(t)
 	topic := w.durableTopic(3)
 	queue := w.queue(topic, `"max_attempts":0`, `"lease":"3s"`)
 	const total = 20_000

@@ -223,6 +223,14 @@ func awaitJoined(t *testing.T, nodes ...*process) {
 	time.Sleep(8 * time.Second) // its partitions can follow 5 s later, and no command tells when
 }
 
+func realCluster(t *testing.T) (*world, []*process) {
+	t.Helper()
+	nodes := spawnCluster(t)
+	awaitJoined(t, nodes...)
+	addresses := nodes[2].address + "," + nodes[1].address
+	return worldOf(startGateway(t, "--backend", addresses).caller, addresses), nodes
+}
+
 func (w *world) leaderOf(nodes []*process) (leader *process) {
 	eventually(w.t, "a leader is named", func() bool {
 		port := w.get("/cluster").text(`nodes.#(role=="leader").tcp_port`)
@@ -238,10 +246,7 @@ func (w *world) leaderOf(nodes []*process) (leader *process) {
 
 func TestRealPromiseHoldsThroughFailovers(t *testing.T) {
 	long(t)
-	nodes := spawnCluster(t)
-	awaitJoined(t, nodes...)
-	addresses := nodes[2].address + "," + nodes[1].address
-	w := worldOf(startGateway(t, "--backend", addresses).caller, addresses)
+	w, nodes := realCluster(t)
 	topic := w.durableTopic(3)
 	group := w.group(topic)
 	load, workers := startTraffic(t, w.caller, topic), startWork(t, group, w.caller)

@@ -70,15 +70,6 @@ func New(cfg Config, feeds *feed.Service) *Service {
 	return s
 }
 
-// AwaitLeases returns once the leases that are out have ended, or ctx has. None is given out while the feeds drain.
-func (s *Service) AwaitLeases(ctx context.Context) {
-	for s.Usage().Leases > 0 {
-		if wait.Sleep(ctx, 10*time.Millisecond) != nil {
-			return
-		}
-	}
-}
-
 // Close leaves every group. No request may be running.
 func (s *Service) Close() {
 	s.stop()

@@ -29,7 +29,6 @@ type demand struct {
 
 // intake reads on until a demand is met, and then reports true. It reports false once nothing more can be read.
 func (q *Queue) intake(ctx context.Context, want demand) (bool, error) {
-	b := q.book
 	var stalled []uint32
 	for {
 		met, id, unread := q.nextToRead(want, stalled)
@@ -39,11 +38,7 @@ func (q *Queue) intake(ctx context.Context, want demand) (bool, error) {
 		if met || !unread {
 			return met, nil
 		}
-		if err := b.reading.Queue(ctx); err != nil {
-			return false, err
-		}
-		read, err := q.readIfStillWanted(ctx, want, id)
-		b.reading.Release()
+		read, err := q.readInTurn(ctx, want, id)
 		if err != nil {
 			return false, err
 		}
@@ -52,6 +47,14 @@ func (q *Queue) intake(ctx context.Context, want demand) (bool, error) {
 			stalled = append(stalled, id)
 		}
 	}
+}
+
+func (q *Queue) readInTurn(ctx context.Context, want demand, id uint32) (*reading, error) {
+	if err := q.book.reading.Queue(ctx); err != nil {
+		return nil, err
+	}
+	defer q.book.reading.Release()
+	return q.readIfStillWanted(ctx, want, id)
 }
 
 // readAhead keeps one step's worth of messages ready. Only one request waits for that, where all would if none were left.

@@ -32,7 +32,7 @@ func applyAll(l *ledger, sections ...section) {
 	for i := range sections {
 		l.apply(&sections[i])
 	}
-	l.settle()
+	l.endApplying()
 }
 
 func TestALeaseThatRunsOutUsesAnAttempt(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 
 // This file has the ledger's side of the journal: taking sections in, and making them.
 
-// apply takes in a section that the journal has. Until settle is called, the ledger can take nothing but more of them.
+// apply takes in a section that the journal has. Until endApplying is called, the ledger can take nothing but more of them.
 // It returns the section's track, or nil if that has gone on to a later era.
 func (l *ledger) apply(s *section) *track {
 	t := l.track(s.track)
@@ -31,8 +31,8 @@ func (l *ledger) apply(s *section) *track {
 	return t
 }
 
-// settle ends a series of calls to apply.
-func (l *ledger) settle() {
+// endApplying ends a series of calls to apply.
+func (l *ledger) endApplying() {
 	for _, t := range l.tracks {
 		if t.untidy {
 			l.passKnown(t)

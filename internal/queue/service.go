@@ -10,7 +10,6 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/zeebo/xxh3"
@@ -82,15 +81,6 @@ func New(cfg Config, feeds *feed.Service) *Service {
 func (s *Service) report(event Event, messages int) {
 	if messages > 0 && s.cfg.OnEvent != nil {
 		s.cfg.OnEvent(event, messages)
-	}
-}
-
-// AwaitLeases returns once the leases that are out have ended, or ctx has. None is given out while the feeds drain.
-func (s *Service) AwaitLeases(ctx context.Context) {
-	for s.Usage().Leases > 0 {
-		if wait.Sleep(ctx, 10*time.Millisecond) != nil {
-			return
-		}
 	}
 }
 

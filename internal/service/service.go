@@ -13,6 +13,7 @@ import (
 	"iggy-gateway/internal/group"
 	"iggy-gateway/internal/produce"
 	"iggy-gateway/internal/queue"
+	"iggy-gateway/internal/wait"
 )
 
 // Config holds the parts and the limits of a Service.
@@ -71,8 +72,11 @@ func (s *Service) ReservedMemory() int { return s.memory.Used() }
 // Drain ends every wait, stops giving out leases, and returns once those that are out have ended, or ctx has.
 func (s *Service) Drain(ctx context.Context) {
 	s.cfg.Feeds.Drain()
-	s.cfg.Groups.AwaitLeases(ctx)
-	s.cfg.Queues.AwaitLeases(ctx)
+	for s.cfg.Groups.Usage().Leases+s.cfg.Queues.Usage().Leases > 0 {
+		if wait.Sleep(ctx, 10*time.Millisecond) != nil {
+			return
+		}
+	}
 }
 
 // Close leaves every group and queue, and logs out. No Session may be open.
