@@ -147,8 +147,10 @@ func TestAFrozenPeerIsRoutedAroundUntilItAnswers(t *testing.T) {
 
 		frozen.thaw()
 		eventually(t, "the group is back", func() bool {
-			c.post(group+"/receive", "").is(200)
-			return !isDown(healthy) && strings.Count(string(frozen.log()), group+"/receive") > 3
+			// The thawed replica may first find that its member's connection was taken over, and ask for a retry.
+			status := c.post(group+"/receive", "").status
+			require.Contains(t, []int{200, 503}, status)
+			return status == 200 && !isDown(healthy) && strings.Count(string(frozen.log()), group+"/receive") > 3
 		})
 	})
 }
