@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"iggy-gateway/internal/iggy"
+	"iggy-gateway/internal/wait"
 )
 
 // Until says what ends a wait, besides a change in the topic.
@@ -27,6 +28,24 @@ func (s *Snapshot) Await(ctx context.Context, into Idler, until Until) (fresh *S
 	var w waiter
 	defer w.leave()
 	return w.await(ctx, s, into, until)
+}
+
+// AwaitTurn is for a worker who stands behind the one that watches the topic. It reports whether it has got the line's lock.
+// It gives up at the deadline, when the credential is revoked, and when the caller or the gateway is leaving.
+func (s *Snapshot) AwaitTurn(ctx context.Context, line wait.Lock, deadline time.Time) bool {
+	s.service.inLine.Add(1)
+	defer s.service.inLine.Add(-1)
+	timer := time.NewTimer(time.Until(deadline))
+	defer timer.Stop()
+	select {
+	case line <- struct{}{}:
+		return true
+	case <-timer.C:
+	case <-ctx.Done():
+	case <-s.Client.Revoked().Done():
+	case <-s.service.draining.Done():
+	}
+	return false
 }
 
 // A waiter is one reader's place at a watch. A stream keeps it from one wait to the next. Whatever can end

@@ -4,9 +4,11 @@ package feed
 import (
 	"context"
 	"log/slog"
+	"sync/atomic"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
+	"iggy-gateway/internal/iggy"
 	"iggy-gateway/internal/wait"
 )
 
@@ -24,6 +26,8 @@ type Service struct {
 	epochs     *lru.Cache[topicKey, *Epoch]
 	windows    *windows
 	hub        *hub
+	// inLine counts the callers of AwaitTurn.
+	inLine atomic.Int64
 
 	draining context.Context
 	drain    context.CancelFunc
@@ -47,6 +51,14 @@ func (s *Service) Drain() {
 // Draining returns a context that ends when Drain is called.
 func (s *Service) Draining() context.Context { return s.draining }
 
+// CheckTakingWork fails once Drain is called.
+func (s *Service) CheckTakingWork() error {
+	if s.draining.Err() != nil {
+		return iggy.Errorf(iggy.ShuttingDown, "This gateway is shutting down and hands out no more work. Retry shortly.")
+	}
+	return nil
+}
+
 // Close stops the watches. No request may be running.
 func (s *Service) Close() {
 	s.drain()
@@ -59,5 +71,5 @@ type Usage struct{ Watches, Waiters, WindowBytes int }
 // Usage returns the current usage.
 func (s *Service) Usage() Usage {
 	watches, waiters := s.hub.usage()
-	return Usage{Watches: watches, Waiters: waiters, WindowBytes: s.windows.usage()}
+	return Usage{Watches: watches, Waiters: waiters + int(s.inLine.Load()), WindowBytes: s.windows.usage()}
 }

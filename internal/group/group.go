@@ -130,7 +130,3 @@ func (g *Group) forget() {
 		p.reset(g.service.tick(), iggy.Progress{})
 	}
 }
-
-func errDraining() error {
-	return iggy.Errorf(iggy.ShuttingDown, "This gateway is shutting down and hands out no more work. Retry shortly.")
-}

@@ -252,8 +252,8 @@ type MemberInfo struct {
 
 // Join makes a member with partitions of its own.
 func (g *Group) Join(ctx context.Context) (MemberInfo, error) {
-	if g.service.feeds.Draining().Err() != nil {
-		return MemberInfo{}, errDraining()
+	if err := g.service.feeds.CheckTakingWork(); err != nil {
+		return MemberInfo{}, err
 	}
 	dispatch := g.dispatcher()
 	g.sweep(ctx, dispatch)

@@ -42,9 +42,8 @@ type Delivery struct {
 // Each receive looks at its member's partitions once. If it finds nothing and may wait, it stands in the member's line.
 // Only the first in line watches the topic, so a message costs the same however many workers wait.
 func (g *Group) Receive(ctx context.Context, want Receive) (Delivery, error) {
-	s := g.service
-	if s.feeds.Draining().Err() != nil {
-		return Delivery{}, errDraining()
+	if err := g.service.feeds.CheckTakingWork(); err != nil {
+		return Delivery{}, err
 	}
 	r := receiver{Group: g, want: want, deadline: time.Now().Add(want.Wait)}
 	defer r.leaveLine()
@@ -135,23 +134,13 @@ func (r *receiver) tryToBeFirst(m *member) bool {
 // standInLine waits until the receiver is first, and reports whether to look again.
 func (r *receiver) standInLine(ctx context.Context, m *member) bool {
 	r.want.Into.Idle()
-	r.service.inLine.Add(1)
-	defer r.service.inLine.Add(-1)
-	timer := time.NewTimer(time.Until(r.deadline))
-	defer timer.Stop()
-	select {
-	case m.line <- struct{}{}:
-		r.firstFor = m
-		// The receiver before it has done the rechecks so far.
-		r.recheckAt = time.Now().Add(feed.OffsetRecheck)
-		return true
-	case <-r.seen.Client.Revoked().Done():
-		return true // and the next look says why
-	case <-timer.C:
-	case <-ctx.Done():
-	case <-r.service.feeds.Draining().Done():
+	if !r.seen.AwaitTurn(ctx, m.line, r.deadline) {
+		return r.seen.Client.Revoked().Err() != nil // and the next look says why
 	}
-	return false
+	r.firstFor = m
+	// The receiver before it has done the rechecks so far.
+	r.recheckAt = time.Now().Add(feed.OffsetRecheck)
+	return true
 }
 
 func (r *receiver) leaveLine() {

@@ -47,8 +47,6 @@ type Service struct {
 	clock   atomic.Int64
 	feeds   *feed.Service
 	lookups wait.Lookups[lookupKey, *Group]
-	// inLine counts the receives that wait behind another.
-	inLine atomic.Int64
 
 	stop      context.CancelFunc
 	tasks     sync.WaitGroup
@@ -82,13 +80,11 @@ func (s *Service) Close() {
 // Usage is what the Service holds at one moment.
 type Usage struct {
 	Members, Leases int
-	// InLine counts the waiting receives, except those that watch their topic.
-	InLine int
 }
 
 // Usage returns the current usage.
 func (s *Service) Usage() Usage {
-	u := Usage{InLine: int(s.inLine.Load())}
+	var u Usage
 	now := time.Now()
 	for _, g := range s.allGroups() {
 		g.mu.Lock()

@@ -80,8 +80,8 @@ func (q *Queue) nextToRead(want demand, stalled []uint32) (met bool, id uint32, 
 		if met || l.full() {
 			return
 		}
-		if t := l.tracks[redriveTrack]; t != nil && t.cursor < t.redriven && !slices.Contains(stalled, t.id) {
-			id, unread = t.id, true
+		if l.hasUnreadLetters() && !slices.Contains(stalled, redriveTrack) {
+			id, unread = redriveTrack, true
 			return
 		}
 		for i := 0; i < len(partitions) && !unread; i++ {

@@ -44,6 +44,12 @@ func (l *ledger) track(id uint32) *track {
 
 func (l *ledger) full() bool { return l.items >= l.limit }
 
+// hasUnreadLetters reports whether dead letters have been redriven that are yet to be read.
+func (l *ledger) hasUnreadLetters() bool {
+	t := l.tracks[redriveTrack]
+	return t != nil && t.cursor < t.redriven
+}
+
 // admit takes in the next message that was read. Any offsets between the cursor and it hold no message.
 func (l *ledger) admit(t *track, read note) {
 	if read.Offset > t.cursor {

@@ -74,8 +74,8 @@ func (d Delivery) Abandon() {
 // Each receive looks once. If it finds nothing and may wait, it stands in line. Only the
 // first in line watches the topic, so a message costs the same however many workers wait.
 func (q *Queue) Receive(ctx context.Context, want Receive) (Delivery, error) {
-	if q.service.feeds.Draining().Err() != nil {
-		return Delivery{}, iggy.Errorf(iggy.ShuttingDown, "This gateway is shutting down and hands out no more work. Retry shortly.")
+	if err := q.service.feeds.CheckTakingWork(); err != nil {
+		return Delivery{}, err
 	}
 	deadline := time.Now().Add(want.Wait)
 	d, err := q.look(ctx, want)
@@ -88,7 +88,7 @@ func (q *Queue) Receive(ctx context.Context, want Receive) (Delivery, error) {
 	defer b.with(func(*ledger) { b.receivers-- })
 	want.Into.Idle()
 	firstAtOnce := b.line.Try()
-	if !firstAtOnce && !q.standInLine(ctx, deadline) {
+	if !firstAtOnce && !q.topic.AwaitTurn(ctx, b.line, deadline) {
 		return Delivery{Reason: ask(b, (*ledger).reason)}, context.Cause(q.client.Revoked())
 	}
 	defer b.line.Release()
@@ -107,23 +107,6 @@ func (q *Queue) Receive(ctx context.Context, want Receive) (Delivery, error) {
 }
 
 func (s *Service) owns(queue uint64) bool { return s.cfg.Owns == nil || s.cfg.Owns(keyOf(queue)) }
-
-// standInLine reports whether the receive has become the first.
-func (q *Queue) standInLine(ctx context.Context, deadline time.Time) bool {
-	q.service.inLine.Add(1)
-	defer q.service.inLine.Add(-1)
-	timer := time.NewTimer(time.Until(deadline))
-	defer timer.Stop()
-	select {
-	case q.book.line <- struct{}{}:
-		return true
-	case <-timer.C:
-	case <-ctx.Done():
-	case <-q.client.Revoked().Done():
-	case <-q.service.feeds.Draining().Done():
-	}
-	return false
-}
 
 // awaitWork is for the first in line. It reports whether to look again.
 func (q *Queue) awaitWork(ctx context.Context, into Sink, deadline time.Time) bool {
@@ -147,8 +130,7 @@ func (q *Queue) hasUnread(l *ledger) bool {
 			return true
 		}
 	}
-	t := l.tracks[redriveTrack]
-	return t != nil && t.cursor < t.redriven
+	return l.hasUnreadLetters()
 }
 
 func (l *ledger) reason() Reason {

@@ -43,7 +43,7 @@ func startingAt(ctx context.Context, topic *feed.Snapshot, start feed.Start, see
 		}
 		s := section{track: p.ID, era: era{seek: seek}}
 		if first > 0 && p.Messages > 0 {
-			witness, err := source{topic.Client, topic.Ref, p.ID, topic, p}.markAt(ctx, first-1)
+			witness, err := sourceIn(topic, p.ID).markAt(ctx, first-1)
 			if err != nil {
 				return nil, nil, err
 			}

@@ -56,9 +56,9 @@ type Service struct {
 	lookups  wait.Lookups[lookupKey, *Queue]
 	topicIDs *lru.Cache[iggy.TopicRef, uint32]
 	settings *lru.Cache[settingsKey, *storedAt]
-	// inLine and storing are counted for Usage.
-	inLine, storing atomic.Int64
-	granting        wait.Lock
+	// storing is counted for Usage.
+	storing  atomic.Int64
+	granting wait.Lock
 
 	life  context.Context
 	stop  context.CancelFunc
@@ -94,8 +94,6 @@ func (s *Service) Close() {
 type Usage struct {
 	// Unfinished counts the messages that are kept track of, and Leases those among them that workers have.
 	Queues, Unfinished, Leases int
-	// InLine counts the waiting receives, except those that watch their topic.
-	InLine int
 	// Storing counts the requests that wait for a write to a journal.
 	Storing int
 }
@@ -105,7 +103,7 @@ func (s *Service) Usage() Usage {
 	s.mu.Lock()
 	books := slices.Collect(maps.Values(s.books))
 	s.mu.Unlock()
-	u := Usage{Queues: len(books), InLine: int(s.inLine.Load()), Storing: int(s.storing.Load())}
+	u := Usage{Queues: len(books), Storing: int(s.storing.Load())}
 	for _, b := range books {
 		b.with(func(l *ledger) {
 			u.Unfinished += l.items

@@ -18,10 +18,14 @@ type source struct {
 	partition *iggy.Partition
 }
 
+func sourceIn(seen *feed.Snapshot, partition uint32) source {
+	p, _ := seen.Topic.Partition(partition)
+	return source{seen.Client, seen.Ref, partition, seen, p}
+}
+
 func (q *Queue) sourceOf(ctx context.Context, track uint32) (source, error) {
 	if track != redriveTrack {
-		p, _ := q.topic.Topic.Partition(track)
-		return source{q.client, q.topic.Ref, track, q.topic, p}, nil
+		return sourceIn(q.topic, track), nil
 	}
 	from := source{client: q.client, ref: q.deadRef(), id: deadPartition}
 	if q.dead == nil {
@@ -34,9 +38,7 @@ func (q *Queue) sourceOf(ctx context.Context, track uint32) (source, error) {
 		}
 		q.dead = dead
 	}
-	from.seen = q.dead
-	from.partition, _ = q.dead.Topic.Partition(deadPartition)
-	return from, nil
+	return sourceIn(q.dead, deadPartition), nil
 }
 
 // current returns the partition as it is now, or nil. Another request may have told the ledger of more than this one has seen.

@@ -41,9 +41,8 @@ func (q *Queue) Status(ctx context.Context) (Status, error) {
 	if err := q.countTrack(ctx, redriveTrack, dead, &status); err != nil {
 		return Status{}, err
 	}
-	for i := range q.topic.Topic.Partitions {
-		p := &q.topic.Topic.Partitions[i]
-		if err := q.countTrack(ctx, p.ID, source{q.client, q.topic.Ref, p.ID, q.topic, p}, &status); err != nil {
+	for _, p := range q.topic.Topic.Partitions {
+		if err := q.countTrack(ctx, p.ID, sourceIn(q.topic, p.ID), &status); err != nil {
 			return Status{}, err
 		}
 	}

@@ -115,7 +115,7 @@ func (g *Gateway) addGauges(parts *service.Config) error {
 		t.Gauge("iggy_gateway.queue.leases", "{message}", "Messages that queues have leased out.", func() int { return queues.Usage().Leases }),
 		t.Gauge("iggy_gateway.queue.writes.queued", "{request}", "Requests that wait for a write to a queue's journal.", func() int { return queues.Usage().Storing }),
 		t.Gauge("iggy_gateway.watches", "{topic}", "Topics that are being watched.", func() int { return feeds.Usage().Watches }),
-		t.Gauge("iggy_gateway.waiters", "{request}", "Requests that wait for a message.", func() int { return feeds.Usage().Waiters + groups.Usage().InLine + queues.Usage().InLine }),
+		t.Gauge("iggy_gateway.waiters", "{request}", "Requests that wait for a message.", func() int { return feeds.Usage().Waiters }),
 		t.Gauge("iggy_gateway.open_streams", "{request}", "Event streams, waits, uploads and exports.", g.api.Service.OpenStreams),
 		t.Gauge("iggy_gateway.memory.reserved", "By", "Memory reserved for bodies and replies.", g.api.Service.ReservedMemory),
 		t.Gauge("iggy_gateway.memory.windows", "By", "Memory for the messages that readers share.", func() int { return feeds.Usage().WindowBytes }),
