@@ -50,7 +50,7 @@ var Statuses = func() map[iggy.Code]int {
 	byCode := map[iggy.Code]int{}
 	for status, codes := range map[int][]iggy.Code{
 		http.StatusBadRequest: {
-			iggy.MalformedJSON, iggy.MalformedBody, iggy.UnknownParameter, iggy.InvalidParameter, iggy.InvalidIdentifier,
+			iggy.MalformedJSON, iggy.MalformedBody, iggy.UnknownParameter, iggy.InvalidParameter, iggy.InvalidIdentifier, iggy.InvalidFilter,
 			iggy.InvalidCursor, iggy.ForeignCursor, iggy.OutdatedCursor, iggy.InvalidReceipt, iggy.ForeignReceipt, iggy.OutdatedReceipt,
 		},
 		http.StatusUnauthorized: {iggy.Unauthenticated, iggy.InvalidCredentials, iggy.InvalidToken, iggy.TokenExpired},

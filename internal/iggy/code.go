@@ -10,6 +10,7 @@ const (
 	UnknownParameter    Code = "unknown_parameter"
 	InvalidParameter    Code = "invalid_parameter"
 	InvalidIdentifier   Code = "invalid_identifier"
+	InvalidFilter       Code = "invalid_filter"
 	InvalidCursor       Code = "invalid_cursor"
 	ForeignCursor       Code = "foreign_cursor"
 	OutdatedCursor      Code = "unsupported_cursor_version"
