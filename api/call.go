@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 	"net/url"
+	"slices"
 
 	"github.com/go-chi/chi/v5"
 
@@ -36,6 +37,8 @@ type call struct {
 	user     iggy.Identifier
 	number   uint32 // a partition or a client
 	name     string // a member or a token
+	// topics is what the query names, on a route that reads several.
+	topics []iggy.Identifier
 
 	body *buffer.Buffer
 }
@@ -80,8 +83,15 @@ func (c *call) admit(route *route) error {
 	if err := c.readPath(); err != nil {
 		return err
 	}
-	// The session checks this too. Here it spares Iggy a login, and the gateway a body.
-	if err := principal.Allows(route.action, auth.Target{GroupRef: c.groupRef(), Queue: c.queue}); err != nil {
+	target := auth.Target{GroupRef: c.groupRef(), Queue: c.queue}
+	if slices.Contains(route.query, "topic") {
+		if c.topics, err = c.query.Topics(); err != nil {
+			return err
+		}
+		target.Topic = c.topics[0]
+	}
+	// The session checks this too, and every topic. Here it spares Iggy a login, and the gateway a body.
+	if err := principal.Allows(route.action, target); err != nil {
 		return err
 	}
 

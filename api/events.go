@@ -24,28 +24,31 @@ const largestEventWrite = 64 << 10
 // @Param Last-Event-ID header string false "A cursor, which overrides every start parameter"
 // @Param cursor query string false "Go on from where an earlier read ended"
 // @Param start query string false "Begin at either end" Enums(oldest, newest)
-// @Param since query string false "Begin at an RFC 3339 time, or a Unix time in any unit from seconds to nanoseconds"
+// @Param since query string false "Begin at an RFC 3339 time, a Unix time in any unit from seconds to nanoseconds, or a time ago such as -10m"
 // @Param last query int false "Begin this many messages before each partition's end" format(int64) minimum(0)
 // @Param count query int false "The most messages in one write; 100 by default" format(int32) minimum(1)
 // @Param max_bytes query int false "The most bytes in one write; 64 KiB at most, and by default" format(int64) minimum(1)
 // @Param wait query string false "The time between position events; 15s at most, and by default"
 // @Param format query string false "The form of payloads. Each falls back if a payload cannot take it" Enums(auto, json, text, base64)
+// @Param where query string false "A CEL condition on headers, payload, text and more, which a message must meet"
 // @Success 200 {string} string "The event stream"
 // @Router /streams/{stream}/topics/{topic}/events [get]
 func (a *API) streamEvents(c *call) error {
-	query, err := translate.ParseReadQuery(&c.query, &a.Limits, feed.Newest, c.r.Header.Get("Last-Event-ID"))
+	route := translate.ReadRoute{Otherwise: feed.Newest, LastEventID: c.r.Header.Get("Last-Event-ID"), SeveralTopics: c.topics != nil}
+	query, err := translate.ParseReadQuery(&c.query, &a.Limits, route)
 	if err != nil {
 		return err
 	}
 	if err := c.session.StayOpen(); err != nil {
 		return err
 	}
-	tail, err := a.follow(c, query)
+	reader, err := c.follow(query, translate.MaxCursorPartitions)
 	if err != nil {
 		return err
 	}
-	into := eventSink{&sink{call: c, format: query.Format, framing: translate.InEvent, limit: min(query.MaxBytes, largestEventWrite)}, &tail.Cursor}
-	into.before = func(dst []byte) []byte { return translate.AppendEventHead(dst, &tail.Cursor) }
+	into := eventSink{&sink{call: c, format: query.Format, framing: translate.InEvent, limit: min(query.MaxBytes, largestEventWrite)}, &reader.Cursor}
+	into.before = func(dst []byte) []byte { return translate.AppendEventHead(dst, &reader.Cursor) }
+	into.namesTopics = route.SeveralTopics
 	into.after = []byte(translate.EventEnd)
 	c.openEvents()
 	const oftenest = 10 * time.Millisecond
@@ -53,7 +56,7 @@ func (a *API) streamEvents(c *call) error {
 	for due := time.Now(); ; {
 		if !time.Now().Before(due) {
 			into.grow(0)
-			into.out.B = translate.AppendPositionEvent(into.out.B, &tail.Cursor)
+			into.out.B = translate.AppendPositionEvent(into.out.B, &reader.Cursor)
 			// Streams fall due together, so that they share one wake-up and one look at the topic.
 			due = time.Now().Add(interval).Truncate(interval / 15)
 		}
@@ -64,11 +67,35 @@ func (a *API) streamEvents(c *call) error {
 		if err := c.session.StillAllowed(); err != nil {
 			return err
 		}
-		if _, err := tail.Read(c.ctx, query.Count, time.Until(due), into); err != nil {
+		result, err := reader.Read(c.ctx, query.Count, time.Until(due), into)
+		if err != nil {
 			return err
+		}
+		if searching := result.Messages == 0 && !result.CaughtUp; searching {
+			due = time.Now()
 		}
 	}
 }
+
+// @ID streamTopicsEvents
+// @Summary Follow several topics as one stream of Server-Sent Events
+// @Description As streamEvents, and each message and gap has topic. A topic that the cursor lacks begins at start, since or last.
+// @Tags messages
+// @Produce text/event-stream
+// @Param topic query []string true "A topic of the stream. Repeat it for each, up to 64" collectionFormat(multi)
+// @Param Last-Event-ID header string false "A cursor, which overrides the one in the query"
+// @Param cursor query string false "Go on from where an earlier read ended"
+// @Param start query string false "Begin at either end" Enums(oldest, newest)
+// @Param since query string false "Begin at an RFC 3339 time, a Unix time in any unit from seconds to nanoseconds, or a time ago such as -10m"
+// @Param last query int false "Begin this many messages before each partition's end" format(int64) minimum(0)
+// @Param count query int false "The most messages in one write; 100 by default" format(int32) minimum(1)
+// @Param max_bytes query int false "The most bytes in one write; 64 KiB at most, and by default" format(int64) minimum(1)
+// @Param wait query string false "The time between position events; 15s at most, and by default"
+// @Param format query string false "The form of payloads. Each falls back if a payload cannot take it" Enums(auto, json, text, base64)
+// @Param where query string false "A CEL condition on headers, payload, text and more, which a message must meet"
+// @Success 200 {string} string "The event stream"
+// @Router /streams/{stream}/events [get]
+func (a *API) streamTopicsEvents(c *call) error { return a.streamEvents(c) }
 
 // eventSink makes a gap an event among the messages.
 type eventSink struct {
@@ -78,7 +105,7 @@ type eventSink struct {
 
 func (s eventSink) Gap(partition uint32, reason feed.GapReason) {
 	s.grow(0)
-	s.out.B = translate.AppendGapEvent(s.out.B, s.cursor, partition, reason)
+	s.out.B = translate.AppendGapEvent(s.out.B, s.cursor, s.describeGap(partition, reason))
 }
 
 func (c *call) openEvents() {

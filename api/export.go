@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"math"
 	"net/http"
 	"time"
@@ -17,26 +18,28 @@ import (
 // @Produce application/x-ndjson
 // @Param cursor query string false "Go on from where an earlier read ended"
 // @Param start query string false "Begin at either end" Enums(oldest, newest)
-// @Param since query string false "Begin at an RFC 3339 time, or a Unix time in any unit from seconds to nanoseconds"
+// @Param since query string false "Begin at an RFC 3339 time, a Unix time in any unit from seconds to nanoseconds, or a time ago such as -10m"
 // @Param last query int false "Begin this many messages before each partition's end" format(int64) minimum(0)
 // @Param count query int false "The most messages to export; all by default" format(int32) minimum(1)
 // @Param format query string false "The form of payloads. Each falls back if a payload cannot take it" Enums(auto, json, text, base64)
+// @Param where query string false "A CEL condition on headers, payload, text and more, which a message must meet"
+// @Param until query string false "End before the first message from this time on; in the forms of since"
 // @Success 200 {file} file "JSON Lines"
 // @Failure 409 {object} translate.Problem "Messages were deleted meanwhile"
 // @Router /streams/{stream}/topics/{topic}/messages/lines [get]
 func (a *API) exportLines(c *call) error {
-	query, err := translate.ParseReadQuery(&c.query, &a.Limits, feed.Oldest, "")
+	query, err := translate.ParseReadQuery(&c.query, &a.Limits, translate.ReadRoute{Otherwise: feed.Oldest})
 	if err != nil {
 		return err
 	}
 	if err := c.session.StayOpen(); err != nil {
 		return err
 	}
-	tail, err := c.session.Follow(c.ctx, c.topic, query.Start, query.Cursor, func(int) error { return nil })
+	reader, err := c.follow(query, 0)
 	if err != nil {
 		return err
 	}
-	tail.StopAtEnds()
+	reader.StopAtEnds()
 	const writeSize = 1 << 20
 	into := &sink{call: c, format: query.Format, framing: translate.InLine, limit: writeSize}
 	// A line's end goes out only with what follows it. Wherever an export stops, its file then ends in a broken line,
@@ -57,9 +60,9 @@ func (a *API) exportLines(c *call) error {
 	c.ResetUnlessFinished()
 	for done := false; !done; {
 		const longestSilence = 10 * time.Second
-		result, err := tail.Read(c.ctx, min(left, a.Limits.Messages), 0, into)
-		if err == nil && result.Messages == 0 && !result.CaughtUp {
-			result, err = tail.Read(c.ctx, min(left, a.Limits.Messages), longestSilence, into)
+		result, err := reader.Read(c.ctx, min(left, a.Limits.Messages), 0, into)
+		if err == nil && result.Scanned == 0 && !result.CaughtUp {
+			result, err = reader.Read(c.ctx, min(left, a.Limits.Messages), longestSilence, into)
 		}
 		left -= result.Messages
 		done = result.CaughtUp || left == 0
@@ -69,13 +72,13 @@ func (a *API) exportLines(c *call) error {
 		case len(into.gaps) > 0:
 			return iggy.Errorf(iggy.Conflict, "Messages of partition %d were deleted before they could be exported (%s). Export again without a cursor.",
 				into.gaps[0].PartitionID, into.gaps[0].Reason)
-		case !done && result.Messages == 0:
+		case !done && result.Scanned == 0:
 			return iggy.Errorf(iggy.BackendUnavailable, "Iggy is not serving the topic's messages at the moment. Retry shortly.")
 		}
 		if err := c.session.StillAllowed(); err != nil {
 			return err
 		}
-		if err := into.push(); err != nil {
+		if err := cmp.Or(into.push(), c.ctx.Err()); err != nil { // a search may write nothing for long
 			return errExportNotTaken(err)
 		}
 	}

@@ -98,3 +98,8 @@ func consolePage(c *call) error {
 	}
 	return nil
 }
+
+func clientModule(c *call) error {
+	console.ServeClient(c)
+	return nil
+}

@@ -8,7 +8,7 @@ import (
 )
 
 // polledTrailer is the most that follows the messages of a PolledMessages.
-const polledTrailer = 96
+const polledTrailer = 144
 
 // @ID readPartition
 // @Summary Read one partition
@@ -16,21 +16,23 @@ const polledTrailer = 96
 // @Tags messages
 // @Param offset query int false "Begin at this offset" format(int64) minimum(0)
 // @Param start query string false "Begin at either end" Enums(oldest, newest)
-// @Param since query string false "Begin at an RFC 3339 time, or a Unix time in any unit from seconds to nanoseconds"
+// @Param since query string false "Begin at an RFC 3339 time, a Unix time in any unit from seconds to nanoseconds, or a time ago such as -10m"
 // @Param last query int false "Begin this many messages before each partition's end" format(int64) minimum(0)
 // @Param count query int false "The most messages to return; 100 by default" format(int32) minimum(1)
 // @Param max_bytes query int false "The most bytes in the reply, unless the first message alone is larger; 4 MiB by default" format(int64) minimum(1)
 // @Param wait query string false "How long to wait if there is no message, such as 20s"
 // @Param format query string false "The form of payloads. Each falls back if a payload cannot take it" Enums(auto, json, text, base64)
+// @Param where query string false "A CEL condition on headers, payload, text and more, which a message must meet"
+// @Param until query string false "End before the first message from this time on; in the forms of since"
 // @Success 200 {object} translate.PolledMessages
 // @Router /streams/{stream}/topics/{topic}/partitions/{partition}/messages [get]
 func (a *API) readPartition(c *call) error {
-	query, err := translate.ParseReadQuery(&c.query, &a.Limits, feed.Oldest, "")
+	query, err := translate.ParseReadQuery(&c.query, &a.Limits, translate.ReadRoute{Otherwise: feed.Oldest})
 	if err != nil {
 		return err
 	}
 	into := c.newSink(query.Read, polledTrailer)
-	polled, err := c.session.ReadPartition(c.ctx, c.topic, c.number, query.Start, into.read(query.Read))
+	polled, err := c.session.ReadPartition(c.ctx, c.topic, c.number, query.Start, selectionOf(query), into.read(query.Read))
 	if err != nil {
 		return err
 	}
@@ -44,41 +46,67 @@ func (a *API) readPartition(c *call) error {
 // @Tags messages
 // @Param cursor query string false "Go on from where an earlier read ended"
 // @Param start query string false "Begin at either end" Enums(oldest, newest)
-// @Param since query string false "Begin at an RFC 3339 time, or a Unix time in any unit from seconds to nanoseconds"
+// @Param since query string false "Begin at an RFC 3339 time, a Unix time in any unit from seconds to nanoseconds, or a time ago such as -10m"
 // @Param last query int false "Begin this many messages before each partition's end" format(int64) minimum(0)
 // @Param count query int false "The most messages to return; 100 by default" format(int32) minimum(1)
 // @Param max_bytes query int false "The most bytes in the reply, unless the first message alone is larger; 4 MiB by default" format(int64) minimum(1)
 // @Param wait query string false "How long to wait if there is no message, such as 20s"
 // @Param format query string false "The form of payloads. Each falls back if a payload cannot take it" Enums(auto, json, text, base64)
+// @Param where query string false "A CEL condition on headers, payload, text and more, which a message must meet"
+// @Param until query string false "End before the first message from this time on; in the forms of since"
 // @Success 200 {object} translate.TopicMessages
 // @Router /streams/{stream}/topics/{topic}/messages [get]
 func (a *API) readTopic(c *call) error {
-	query, err := translate.ParseReadQuery(&c.query, &a.Limits, feed.Oldest, "")
+	query, err := translate.ParseReadQuery(&c.query, &a.Limits, translate.ReadRoute{Otherwise: feed.Oldest, SeveralTopics: c.topics != nil})
 	if err != nil {
 		return err
 	}
-	tail, err := a.follow(c, query)
+	reader, err := c.follow(query, translate.MaxCursorPartitions)
 	if err != nil {
 		return err
 	}
-	const fixedTrailer = 48
-	into := c.newSink(query.Read, fixedTrailer+translate.CursorSize(tail.Partitions()))
-	result, err := tail.Read(c.ctx, query.Count, query.Wait, into)
+	const fixedTrailer = 80
+	into := c.newSink(query.Read, fixedTrailer+translate.CursorSize(len(reader.Cursor.Places), reader.Partitions()))
+	into.namesTopics = c.topics != nil
+	result, err := reader.Read(c.ctx, query.Count, query.Wait, into)
 	if err != nil {
 		return err
 	}
-	cursor := string(translate.AppendCursor(nil, &tail.Cursor))
-	finish(into, translate.CloseMessages, translate.TailInfo{Cursor: cursor, CaughtUp: result.CaughtUp, Gaps: into.gaps})
+	finish(into, translate.CloseMessages, translate.NewTailInfo(&reader.Cursor, result, into.gaps))
 	return nil
 }
 
-// follow starts a Tail whose cursor will be handed out.
-func (a *API) follow(c *call, query translate.ReadQuery) (service.Tail, error) {
-	return c.session.Follow(c.ctx, c.topic, query.Start, query.Cursor, func(partitions int) error {
-		if partitions > translate.MaxCursorPartitions {
-			return iggy.Errorf(iggy.TooManyPartitions, "A cursor covers %d partitions, and the topic has %d. Read its partitions one by one, or use a consumer group.",
-				translate.MaxCursorPartitions, partitions)
-		}
-		return nil
-	})
+// @ID readTopics
+// @Summary Read several topics by one cursor
+// @Description As readTopic, and each message and gap has topic. A topic that the cursor lacks begins at start, since or last.
+// @Tags messages
+// @Param topic query []string true "A topic of the stream. Repeat it for each, up to 64" collectionFormat(multi)
+// @Param cursor query string false "Go on from where an earlier read ended"
+// @Param start query string false "Begin at either end" Enums(oldest, newest)
+// @Param since query string false "Begin at an RFC 3339 time, a Unix time in any unit from seconds to nanoseconds, or a time ago such as -10m"
+// @Param last query int false "Begin this many messages before each partition's end" format(int64) minimum(0)
+// @Param count query int false "The most messages to return; 100 by default" format(int32) minimum(1)
+// @Param max_bytes query int false "The most bytes in the reply, unless the first message alone is larger; 4 MiB by default" format(int64) minimum(1)
+// @Param wait query string false "How long to wait if there is no message, such as 20s"
+// @Param format query string false "The form of payloads. Each falls back if a payload cannot take it" Enums(auto, json, text, base64)
+// @Param where query string false "A CEL condition on headers, payload, text and more, which a message must meet"
+// @Param until query string false "End before the first message from this time on; in the forms of since"
+// @Success 200 {object} translate.TopicMessages
+// @Router /streams/{stream}/messages [get]
+func (a *API) readTopics(c *call) error { return a.readTopic(c) }
+
+// follow starts a Reader of the topic in the path, or of those in the query. mostPartitions is 0 for any number.
+func (c *call) follow(query translate.ReadQuery, mostPartitions int) (service.Reader, error) {
+	follow := feed.Follow{
+		Stream: c.topic.Stream, Topics: c.topics, Partial: true,
+		Cursor: query.Cursor, Start: query.Start, MostPartitions: mostPartitions,
+	}
+	if c.topics == nil {
+		follow.Topics, follow.Partial = []iggy.Identifier{c.topic.Topic}, false
+	}
+	return c.session.Follow(c.ctx, follow, selectionOf(query))
+}
+
+func selectionOf(query translate.ReadQuery) service.Selection {
+	return service.Selection{Where: query.Where, Until: query.Until}
 }

@@ -37,7 +37,7 @@ const (
 )
 
 func (a *API) routes() []route {
-	starts := []string{"start", "since", "last", "format"}
+	starts := []string{"start", "since", "last", "format", "where"}
 	reads := slices.Concat(starts, []string{"count", "max_bytes", "wait"})
 	with := func(names []string, more ...string) []string { return slices.Concat(names, more) }
 	target := []string{"key", "partition_id"}
@@ -54,6 +54,7 @@ func (a *API) routes() []route {
 		{method: get, pattern: "/docs/*", handle: docsPage, public: true},
 		{method: get, pattern: "/console", handle: consolePage, public: true},
 		{method: get, pattern: "/console/*", handle: consolePage, public: true},
+		{method: get, pattern: "/client.js", handle: clientModule, public: true},
 
 		{method: get, pattern: "/streams", handle: a.listStreams},
 		{method: post, pattern: "/streams", handle: a.createStream},
@@ -74,10 +75,12 @@ func (a *API) routes() []route {
 		{method: post, pattern: topicPath + "/messages", handle: a.sendMessages, action: send},
 		{method: post, pattern: topicPath + "/messages/raw", handle: a.sendRaw, action: send, query: with(target, "keep_headers")},
 		{method: post, pattern: topicPath + "/messages/lines", handle: a.uploadLines, action: send, query: with(target, "envelope", "from_line")},
-		{method: get, pattern: topicPath + "/messages/lines", handle: a.exportLines, action: read, query: with(starts, "cursor", "count")},
-		{method: get, pattern: partitionPath + "/messages", handle: a.readPartition, action: read, query: with(reads, "offset")},
-		{method: get, pattern: topicPath + "/messages", handle: a.readTopic, action: read, query: with(reads, "cursor")},
+		{method: get, pattern: topicPath + "/messages/lines", handle: a.exportLines, action: read, query: with(starts, "cursor", "count", "until")},
+		{method: get, pattern: partitionPath + "/messages", handle: a.readPartition, action: read, query: with(reads, "offset", "until")},
+		{method: get, pattern: topicPath + "/messages", handle: a.readTopic, action: read, query: with(reads, "cursor", "until")},
 		{method: get, pattern: topicPath + "/events", handle: a.streamEvents, action: read, query: with(reads, "cursor"), events: true},
+		{method: get, pattern: streamPath + "/messages", handle: a.readTopics, action: read, query: with(reads, "cursor", "until", "topic")},
+		{method: get, pattern: streamPath + "/events", handle: a.streamTopicsEvents, action: read, query: with(reads, "cursor", "topic"), events: true},
 
 		{method: post, pattern: consumerPath + "/poll", handle: a.poll},
 		{method: get, pattern: consumerPath + "/offsets", handle: a.listConsumerOffsets},

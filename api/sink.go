@@ -3,6 +3,7 @@ package api
 import (
 	"context"
 	"net/http"
+	"slices"
 
 	"iggy-gateway/internal/buffer"
 	"iggy-gateway/internal/feed"
@@ -22,6 +23,10 @@ type sink struct {
 	after    []byte
 	withheld int
 	linker   telemetry.Linker
+	// With namesTopics, topic is that of the next messages, and topicField stands for the opening brace of each.
+	namesTopics bool
+	topic       string
+	topicField  []byte
 
 	out            *buffer.Buffer
 	count, payload int
@@ -123,7 +128,7 @@ func (s *sink) Add(partition uint32, m feed.Message) (bool, error) {
 	if encoded == nil {
 		size = translate.SizeBound(m.Message, format)
 	}
-	if err := s.makeRoom(s.frameSize + size); err != nil {
+	if err := s.makeRoom(s.frameSize + len(s.topicField) + size); err != nil {
 		if s.count > 0 {
 			return false, nil
 		}
@@ -139,6 +144,9 @@ func (s *sink) Add(partition uint32, m feed.Message) (bool, error) {
 		out = translate.AppendMessage(out, partition, m.Message, format, s.framing)
 		m.Remember(form, out[head:])
 	}
+	if s.namesTopics {
+		out = slices.Replace(out, head, head+1, s.topicField...)
+	}
 	out = append(out[:len(out)-s.withheld], s.after...)
 	s.out.B = out
 	s.frameSize = head - start + len(s.after)
@@ -152,11 +160,22 @@ func (s *sink) Add(partition uint32, m feed.Message) (bool, error) {
 	return true, nil
 }
 
+// Topic implements feed.TailSink.
+func (s *sink) Topic(name string) {
+	if s.namesTopics && name != s.topic {
+		s.topic, s.topicField = name, translate.AppendTopicField(s.topicField[:0], name)
+	}
+}
+
+func (s *sink) describeGap(partition uint32, reason feed.GapReason) translate.Gap {
+	return translate.Gap{Topic: s.topic, PartitionID: partition, Reason: string(reason)}
+}
+
 // Gap implements feed.TailSink.
 func (s *sink) Gap(partition uint32, reason feed.GapReason) {
 	const gapSize = 64
-	s.gaps = append(s.gaps, translate.Gap{PartitionID: partition, Reason: string(reason)})
-	s.limit -= gapSize
+	s.gaps = append(s.gaps, s.describeGap(partition, reason))
+	s.limit -= gapSize + len(s.topicField)
 }
 
 // reset empties the sink, having counted what was in it.

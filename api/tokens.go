@@ -77,10 +77,10 @@ func (a *API) createToken(c *call) error {
 	if err != nil {
 		return err
 	}
-	token, expires, err := c.session.MintToken(c.ctx, scope, life)
+	minted, err := c.session.MintToken(c.ctx, scope, life)
 	if err != nil {
 		return err
 	}
 	c.Header().Set("Cache-Control", "no-store")
-	return reply(c, http.StatusCreated, translate.NewToken(token, expires))
+	return reply(c, http.StatusCreated, translate.NewToken(minted))
 }

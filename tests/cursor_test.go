@@ -84,13 +84,43 @@ func TestCursorKnowsItsTopic(t *testing.T) {
 	})
 }
 
-func TestCursorCoversAtMost256Partitions(t *testing.T) {
-	on(t, anyModel, func(_ *testing.T, w *world) {
-		topic := w.topic(256)
-		cursor := w.get(topic + "/messages").is(200).text("cursor")
-		w.put(topic+"/partitions", `{"partitions_count":257}`).is(200)
-		w.get(topic+"/messages?cursor="+cursor).problem(422, "too_many_partitions", "256")
-		w.get(topic + "/messages/lines").is(200)
+func TestCursorCoversAThousandPartitions(t *testing.T) {
+	realOr(t, anyModel, func(t *testing.T, w *world) {
+		const partitions = 1000
+		topic := w.topic(partitions)
+		fill := func(prefix string) []string {
+			texts, messages := numbered(prefix, partitions), make([]string, partitions)
+			for n, text := range texts {
+				messages[n] = fmt.Sprintf(`{"payload_text":%q,"partition_id":%d}`, text, w.first+n)
+			}
+			w.post(topic+"/messages", `{"messages":[%s]}`, strings.Join(messages, ",")).is(201)
+			return texts
+		}
+		var cursor string
+		drain := func() (texts []string, gaps int) {
+			for caughtUp := false; !caughtUp; {
+				r := w.fast().get(topic + "/messages?count=300&cursor=" + cursor).is(200)
+				texts, gaps = append(texts, r.payloads()...), gaps+r.int("gaps.#")
+				cursor, caughtUp = r.text("cursor"), r.json("caught_up").Bool()
+				require.Less(t, len(cursor), 6000)
+			}
+			return texts, gaps
+		}
+		cursor = w.get(topic + "/messages").holds().text("cursor")
+		for _, prefix := range []string{"a", "b"} {
+			sent := fill(prefix)
+			texts, gaps := drain()
+			require.ElementsMatch(t, sent, texts)
+			require.Zero(t, gaps)
+		}
+		if w.canPurge() { // and is refilled to the same offsets
+			w.post(topic+"/purge", "").is(204)
+			sent := append(fill("c"), fill("d")...)
+			texts, gaps := drain()
+			require.ElementsMatch(t, sent, texts)
+			require.Equal(t, partitions, gaps)
+		}
+		w.get(w.stream+"/messages?"+topicsQuery(topic, w.topic(25))).problem(422, "too_many_partitions", "1024")
 	})
 }
 

@@ -191,7 +191,7 @@ func TestASessionWithoutHTTPGetsEveryCheck(t *testing.T) {
 			return repeated, err
 		}
 		read := func(session *service.Session, wait time.Duration) error {
-			_, err := session.ReadPartition(ctx, c.topic, 0, feed.Start{}, feed.Read{Count: 1, Wait: wait, Into: &textSink{}})
+			_, err := session.ReadPartition(ctx, c.topic, 0, feed.Start{}, service.Selection{}, feed.Read{Count: 1, Wait: wait, Into: &textSink{}})
 			return err
 		}
 		fails := func(code iggy.Code, err error) {
@@ -214,7 +214,7 @@ func TestASessionWithoutHTTPGetsEveryCheck(t *testing.T) {
 		fails(iggy.OutOfScope, err)
 		_, err = reader.Work(ctx, c.group)
 		fails(iggy.OutOfScope, err)
-		_, _, err = reader.MintToken(ctx, auth.Scope{Stream: w.name, Actions: auth.Send}, time.Hour)
+		_, err = reader.MintToken(ctx, auth.Scope{Stream: w.name, Actions: auth.Send}, time.Hour)
 		fails(iggy.OutOfScope, err)
 		fails(iggy.TokenExpired, read(open(auth.Read, time.Now()), 0))
 

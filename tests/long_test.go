@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -66,6 +67,46 @@ func TestLongFileGoesInAndOutInLittleMemory(t *testing.T) {
 	require.Equal(t, sent(), digest.Sum(nil))
 	t.Logf("%d bytes; the gateway's peak was %.0f MiB", size, gateway.memory("VmHWM"))
 	require.Less(t, gateway.memory("VmHWM"), 100.0)
+}
+
+// It reports the times, and asserts what was found and the memory that this took.
+func TestLongSearchAmongAMillion(t *testing.T) {
+	long(t)
+	w, gateway := apart(t)
+	topic := w.topic(1)
+	const orders, perUpload, rounds = 1_000_000, 50_000, 5
+	for first := 0; first < orders; first += perUpload {
+		var file strings.Builder
+		for id := first; id < first+perUpload; id++ {
+			fmt.Fprintf(&file, `{"order":{"id":%7d,"customer":"c%06d","items":[{"sku":"a-17","count":2}]},"note":"%0108d"}`+"\n", id, id%5000, id)
+		}
+		require.Equal(t, perUpload*201, file.Len())
+		w.do(http.MethodPost, topic+"/messages/lines", file.String()).is(201)
+	}
+	var exports, searches []time.Duration
+	for range rounds {
+		began := time.Now()
+		export, err := w.open(http.MethodGet, topic+"/messages/lines", nil)
+		require.NoError(t, err)
+		size, err := io.Copy(io.Discard, export.Body)
+		require.NoError(t, errors.Join(err, export.Body.Close()))
+		require.Greater(t, size, int64(orders*200))
+		exports = append(exports, time.Since(began))
+
+		began = time.Now()
+		var found []string
+		for from, caughtUp := "start=oldest", false; !caughtUp; {
+			r := w.get(topic + "/messages?" + where("payload.order.id == 987654") + "&" + from).is(200)
+			found = append(found, r.texts("messages.#.offset")...)
+			from, caughtUp = "cursor="+r.text("cursor"), r.json("caught_up").Bool()
+		}
+		require.Equal(t, []string{"987654"}, found)
+		searches = append(searches, time.Since(began))
+	}
+	slices.Sort(exports)
+	slices.Sort(searches)
+	t.Logf("exports took %v and searches %v; the gateway's peak was %.0f MiB", exports, searches, gateway.memory("VmHWM"))
+	require.Less(t, gateway.memory("VmHWM"), 150.0)
 }
 
 func TestLongFloodStaysWithinMemory(t *testing.T) {

@@ -2,6 +2,8 @@ package translate
 
 import (
 	"math"
+	"math/bits"
+	"slices"
 
 	"iggy-gateway/internal/buffer"
 	"iggy-gateway/internal/feed"
@@ -9,44 +11,165 @@ import (
 	"iggy-gateway/internal/pack"
 )
 
+// Version 1 has one topic, and about 14 characters for each partition. It is written wherever it is short enough, so
+// that replicas of an older release can read it. Version 2 has several topics, and 4 to 8 characters for each partition.
 const (
-	cursorVersion = 1
-	// MaxCursorPartitions keeps a cursor short enough for a URL or a header.
-	MaxCursorPartitions = 256
+	narrowCursor, wideCursor = 1, 2
+	// MaxCursorPartitions and MaxCursorTopics keep a cursor short enough for a URL or a header.
+	MaxCursorPartitions = 1024
+	MaxCursorTopics     = 64
+	// Beyond exactPartitions, a stamp keeps only the first stampDigits bits of its distance from the topic's newest.
+	exactPartitions = 32
+	stampDigits     = 8
+	blurBits        = 6
 )
 
-// CursorSize returns a size that the cursor of a topic with so many partitions does not exceed.
-func CursorSize(partitions int) int { return 64 + 28*partitions }
+// CursorSize returns a size that a cursor does not exceed.
+func CursorSize(topics, partitions int) int { return 32 + 72*topics + 32*partitions }
 
 // AppendCursor appends a cursor's text.
 func AppendCursor(dst []byte, c *feed.Cursor) []byte {
-	scratch := buffer.Get(CursorSize(len(c.Positions)))
-	defer scratch.Free()
-	data := pack.AppendNumbers(append(scratch.B, cursorVersion), uint64(c.Topic.ID), c.Topic.CreatedAt, uint64(c.StreamHash), uint64(c.NameHash),
-		c.Since, uint64(c.Turn), uint64(len(c.Positions)))
-	for _, p := range c.Positions {
-		data = pack.AppendNumbers(data, uint64(p.Partition), p.Next, p.Stamp)
+	partitions := 0
+	for i := range c.Places {
+		partitions += len(c.Places[i].Positions)
 	}
-	return pack.AppendText(dst, data)
+	scratch := buffer.Get(CursorSize(len(c.Places), partitions))
+	defer scratch.Free()
+	exact := partitions <= exactPartitions
+	if exact && len(c.Places) == 1 && !slices.ContainsFunc(c.Places[0].Positions, func(p feed.Position) bool { return p.Blur > 0 }) {
+		return pack.AppendText(dst, appendNarrowCursor(scratch.B, c))
+	}
+	return pack.AppendText(dst, appendWideCursor(scratch.B, c, exact))
 }
 
-// DecodeCursor is the inverse of AppendCursor.
+// DecodeCursor is the inverse of AppendCursor, but for the blur.
 func DecodeCursor(text string) (*feed.Cursor, error) {
 	version, fields, ok := pack.Open(text)
-	if ok && version != cursorVersion {
+	r := &pack.Reader{Rest: fields, Failed: !ok}
+	var c *feed.Cursor
+	switch {
+	case version == narrowCursor:
+		c = readNarrowCursor(r)
+	case version == wideCursor:
+		c = readWideCursor(r)
+	case ok:
 		return nil, iggy.Errorf(iggy.OutdatedCursor,
-			"The cursor has version %d, and this gateway reads version %d. Upgrade the gateway, or start without a cursor.", version, cursorVersion)
-	}
-	r := pack.Reader{Rest: fields}
-	c := &feed.Cursor{
-		Topic: iggy.TopicKey{ID: r.Uint32(), CreatedAt: r.Uint64()}, StreamHash: r.Uint32(), NameHash: r.Uint32(),
-		Since: r.Uint64(), Turn: int(r.UpTo(math.MaxInt16)),
-	}
-	for range r.UpTo(MaxCursorPartitions) {
-		c.Positions = append(c.Positions, feed.Position{Partition: r.Uint32(), Next: r.UpTo(math.MaxInt64), Stamp: r.Uint64()})
+			"The cursor has version %d, and this gateway reads up to version %d. Upgrade the gateway, or start without a cursor.", version, wideCursor)
 	}
 	if !r.Whole() {
 		return nil, iggy.Errorf(iggy.InvalidCursor, "The cursor is damaged or cut short. Pass it exactly as it was given, or start without one.")
 	}
 	return c, nil
+}
+
+func appendNarrowCursor(data []byte, c *feed.Cursor) []byte {
+	place := &c.Places[0]
+	data = pack.AppendNumbers(append(data, narrowCursor), uint64(place.Topic.ID), place.Topic.CreatedAt, uint64(c.StreamHash), uint64(place.NameHash),
+		place.Since, uint64(place.Turn), uint64(len(place.Positions)))
+	for _, p := range place.Positions {
+		data = pack.AppendNumbers(data, uint64(p.Partition), p.Next, p.Stamp)
+	}
+	return data
+}
+
+func readNarrowCursor(r *pack.Reader) *feed.Cursor {
+	place := feed.Place{Topic: iggy.TopicKey{ID: r.Uint32(), CreatedAt: r.Uint64()}}
+	streamHash := r.Uint32()
+	place.NameHash, place.Since, place.Turn = r.Uint32(), r.Uint64(), int(r.UpTo(math.MaxInt16))
+	for i := range r.UpTo(MaxCursorPartitions) {
+		place.Positions = append(place.Positions, feed.Position{Partition: r.Uint32(), Next: r.UpTo(math.MaxInt64), Stamp: r.UpTo(latestStamp)})
+		r.Require(place.Positions[i].Partition == place.Positions[0].Partition+uint32(i))
+	}
+	return &feed.Cursor{StreamHash: streamHash, Places: []feed.Place{place}}
+}
+
+// latestStamp is in the year 11103, and leaves room for blurBits.
+const latestStamp = 1<<(64-blurBits) - 1
+
+func appendWideCursor(data []byte, c *feed.Cursor, exact bool) []byte {
+	data = pack.AppendNumbers(append(data, wideCursor), uint64(c.StreamHash), uint64(c.Turn), uint64(len(c.Places)))
+	var createdAt uint64
+	for i := range c.Places {
+		place := &c.Places[i]
+		data = pack.AppendNumbers(data, uint64(place.Topic.ID), uint64(place.NameHash), place.Since, uint64(place.Turn))
+		data = pack.AppendDifference(data, place.Topic.CreatedAt, createdAt)
+		createdAt = place.Topic.CreatedAt
+		data = appendPositions(data, place, exact)
+	}
+	return data
+}
+
+func readWideCursor(r *pack.Reader) *feed.Cursor {
+	c := &feed.Cursor{StreamHash: r.Uint32(), Turn: int(r.UpTo(MaxCursorTopics))}
+	var createdAt uint64
+	partitionsLeft := MaxCursorPartitions
+	for range r.UpTo(MaxCursorTopics) {
+		place := feed.Place{Topic: iggy.TopicKey{ID: r.Uint32()}, NameHash: r.Uint32(), Since: r.Uint64(), Turn: int(r.UpTo(math.MaxInt16))}
+		createdAt = r.Difference(createdAt)
+		place.Topic.CreatedAt = createdAt
+		place.Positions = readPositions(r, createdAt, partitionsLeft)
+		partitionsLeft -= len(place.Positions)
+		c.Places = append(c.Places, place)
+	}
+	return c
+}
+
+// appendPositions writes each offset as its difference from the one before, and each stamp as its distance from the newest.
+func appendPositions(data []byte, place *feed.Place, exact bool) []byte {
+	data = pack.AppendNumbers(data, uint64(len(place.Positions)))
+	if len(place.Positions) == 0 {
+		return data
+	}
+	newest := place.NewestStamp()
+	data = pack.AppendNumbers(data, uint64(place.Positions[0].Partition))
+	data = pack.AppendDifference(data, newest, place.Topic.CreatedAt)
+	var next uint64
+	for _, p := range place.Positions {
+		data = pack.AppendDifference(data, p.Next, next)
+		data = pack.AppendNumbers(data, stampCode(p, newest, exact))
+		next = p.Next
+	}
+	return data
+}
+
+func readPositions(r *pack.Reader, createdAt uint64, most int) []feed.Position {
+	count := r.UpTo(uint64(most))
+	if count == 0 {
+		return nil
+	}
+	positions := make([]feed.Position, count)
+	first, newest := r.Uint32(), r.Difference(createdAt)
+	var next uint64
+	for i := range positions {
+		next = r.Difference(next)
+		stamp, blur := stampOf(r.Uint64(), newest)
+		r.Require(next <= math.MaxInt64 && stamp <= min(newest, latestStamp))
+		positions[i] = feed.Position{Partition: first + uint32(i), Next: next, Stamp: stamp, Blur: blur}
+	}
+	return positions
+}
+
+// stampCode is 0 for no stamp. Otherwise it has a distance, and the blur plus one. Blurring cuts the
+// lowest bits of the time itself, not of the distance, so that a cursor's successors do not drift.
+func stampCode(p feed.Position, newest uint64, exact bool) uint64 {
+	if p.Stamp == 0 {
+		return 0
+	}
+	blur := int(p.Blur)
+	if !exact {
+		blur = max(blur, bits.Len64(newest-p.Stamp)-stampDigits)
+		if newest>>blur-p.Stamp>>blur == 1<<stampDigits {
+			blur++
+		}
+	}
+	return (newest>>blur-p.Stamp>>blur)<<blurBits | uint64(blur+1)
+}
+
+func stampOf(code, newest uint64) (stamp uint64, blur uint8) {
+	const blurMask = 1<<blurBits - 1
+	if code&blurMask == 0 {
+		return 0, 0
+	}
+	blur = uint8(code&blurMask - 1)
+	return (newest>>blur - code>>blurBits) << blur, blur
 }

@@ -35,5 +35,7 @@ func ClosePolled(dst []byte, info PolledInfo) []byte {
 	dst = strconv.AppendUint(append(dst, `],"partition_id":`...), uint64(info.PartitionID), 10)
 	dst = strconv.AppendInt(append(dst, `,"current_offset":`...), info.CurrentOffset, 10)
 	dst = strconv.AppendInt(append(dst, `,"next_offset":`...), info.NextOffset, 10)
+	dst = strconv.AppendBool(append(dst, `,"caught_up":`...), info.CaughtUp)
+	dst = strconv.AppendInt(append(dst, `,"scanned":`...), info.Scanned, 10)
 	return append(dst, "}\n"...)
 }

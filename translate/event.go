@@ -1,10 +1,6 @@
 package translate
 
-import (
-	"fmt"
-
-	"iggy-gateway/internal/feed"
-)
+import "iggy-gateway/internal/feed"
 
 // EventsMediaType is the content type of an event stream.
 const EventsMediaType = "text/event-stream"
@@ -31,9 +27,9 @@ func AppendPositionEvent(dst []byte, c *feed.Cursor) []byte {
 }
 
 // AppendGapEvent appends the event of a Gap.
-func AppendGapEvent(dst []byte, c *feed.Cursor, partition uint32, reason feed.GapReason) []byte {
+func AppendGapEvent(dst []byte, c *feed.Cursor, gap Gap) []byte {
 	dst = appendEventID(append(dst, "event: gap\n"...), c)
-	return fmt.Appendf(dst, "data: {\"partition_id\":%d,\"reason\":%q}\n\n", partition, reason)
+	return append(AppendJSON(append(dst, "data: "...), gap), '\n')
 }
 
 // AppendEndEvent appends the last event of a stream, whose data is a Problem.

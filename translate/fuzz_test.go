@@ -93,9 +93,9 @@ func FuzzRequestBodies(f *testing.F) {
 		fuzzShape[AckRequest](t, body, nil)
 
 		var q Query
-		err := q.Parse(string(body), []string{"count", "wait", "since", "format", "last", "offset", "start", "cursor", "max_bytes"})
+		err := q.Parse(string(body), []string{"count", "wait", "since", "format", "last", "offset", "start", "cursor", "max_bytes", "where", "until"})
 		if err == nil {
-			_, err = ParseReadQuery(&q, testLimits, 0, "")
+			_, err = ParseReadQuery(&q, testLimits, ReadRoute{})
 		}
 		callersFault(t, err)
 
@@ -143,7 +143,7 @@ func FuzzAppendMessage(f *testing.F) {
 func FuzzClosePolled(f *testing.F) {
 	f.Add(uint32(1<<32-1), int64(maxSafe), int64(0))
 	f.Fuzz(func(t *testing.T, partition uint32, current, next int64) {
-		info := PolledInfo{partition, current, next}
+		info := PolledInfo{partition, current, next, Progress{next > current, next - current}}
 		require.Equal(t, string(CloseMessages([]byte(OpenMessages), info)), string(ClosePolled([]byte(OpenMessages), info)))
 	})
 }
@@ -161,17 +161,17 @@ func FuzzAppendUUID(f *testing.F) {
 // which a checksum or a seal would never let a fuzzer reach.
 
 func FuzzCursor(f *testing.F) {
-	_, fields, _ := pack.Open(cursorV1)
-	f.Add([]byte(cursorV1))
-	f.Add(fields)
-	f.Fuzz(func(t *testing.T, input []byte) {
-		for _, text := range []string{string(input), string(pack.AppendText(nil, append([]byte{cursorVersion}, input...)))} {
+	for _, stored := range []string{cursorV1, cursorV2} {
+		version, fields, _ := pack.Open(stored)
+		f.Add(version, []byte(stored))
+		f.Add(version, fields)
+	}
+	f.Fuzz(func(t *testing.T, version byte, input []byte) {
+		for _, text := range []string{string(input), string(pack.AppendText(nil, append([]byte{version}, input...)))} {
 			cursor, err := DecodeCursor(text)
 			callersFault(t, err)
 			if err == nil {
-				again, err := DecodeCursor(string(AppendCursor(nil, cursor)))
-				require.NoError(t, err)
-				require.Equal(t, cursor, again)
+				requireSamePlaces(t, cursor, roundTrip(t, cursor))
 			}
 		}
 	})

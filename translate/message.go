@@ -14,6 +14,8 @@ import (
 
 // Message is a stored message. It has exactly one of the three payload fields.
 type Message struct {
+	// The topic's name, on the routes that read several.
+	Topic       string `json:"topic,omitempty" example:"orders"`
 	PartitionID uint32 `json:"partition_id" example:"0"`
 	Offset      int64  `json:"offset" example:"41"`
 	// When Iggy accepted it, in Unix microseconds.
@@ -87,6 +89,11 @@ func AppendMessage(dst []byte, partition uint32, m *iggy.Message, format Format,
 		dst = appendBase64(append(dst, `,"payload_base64":`...), payload)
 	}
 	return append(dst, '}')
+}
+
+// AppendTopicField appends what takes the place of a Message's opening brace to give it a topic.
+func AppendTopicField(dst []byte, name string) []byte {
+	return append(appendQuoted(append(dst, `{"topic":`...), name), ',')
 }
 
 func givenAsJSON(payload []byte, format Format, framing Framing) bool {

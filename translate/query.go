@@ -19,6 +19,9 @@ type Query struct {
 	err   error
 }
 
+// topicParameter is the only one that may be repeated.
+const topicParameter = "topic"
+
 // Parse reads a query string, refusing a parameter that is repeated or is not among known.
 func (q *Query) Parse(raw string, known []string) error {
 	for pair := range strings.SplitSeq(raw, "&") {
@@ -37,7 +40,7 @@ func (q *Query) Parse(raw string, known []string) error {
 			}
 			return iggy.Invalid(iggy.UnknownParameter, shorten(name), "is not a known query parameter. %s", suggest(name, known))
 		}
-		if _, repeated := q.Text(name); repeated {
+		if _, repeated := q.Text(name); repeated && name != topicParameter {
 			return iggy.Invalid(iggy.InvalidParameter, name, "is given twice")
 		}
 		if q.pairs == nil {
@@ -56,6 +59,25 @@ func (q *Query) Text(name string) (string, bool) {
 		}
 	}
 	return "", false
+}
+
+// Topics returns the topics that the query lists, of which there must be at least one.
+func (q *Query) Topics() ([]iggy.Identifier, error) {
+	var topics []iggy.Identifier
+	for _, pair := range q.pairs {
+		if pair[0] != topicParameter {
+			continue
+		}
+		topic, err := Identifier(topicParameter, pair[1])
+		if err != nil {
+			return nil, err
+		}
+		topics = append(topics, topic)
+	}
+	if len(topics) == 0 || len(topics) > MaxCursorTopics {
+		return nil, iggy.Invalid(iggy.InvalidParameter, topicParameter, "must be given 1 to %d times, as in topic=orders&topic=payments", MaxCursorTopics)
+	}
+	return topics, nil
 }
 
 // Err returns the first value that a getter could not read.

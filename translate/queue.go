@@ -21,6 +21,8 @@ type Queue struct {
 	Start string `json:"start" example:"oldest"`
 	// The header whose values each go out one at a time.
 	OrderBy string `json:"order_by,omitempty" example:"customer"`
+	// The condition that picks the queue's messages.
+	Where string `json:"where,omitempty" example:"headers.kind == 'order'"`
 	// A topic of the same stream, to be read like any other.
 	DeadLetterTopic string `json:"dead_letter_topic" example:"orders.billing.dead"`
 	// A topic of the same stream, which only gateways should write to.
@@ -30,7 +32,7 @@ type Queue struct {
 // QueueDetails is a queue and how far it has come.
 type QueueDetails struct {
 	Queue
-	// All unfinished messages, the leased and the waiting among them.
+	// All unfinished messages, the leased and the waiting among them. With where, also all that the queue has yet to read.
 	Backlog int64 `json:"backlog" example:"120"`
 	Leased  int64 `json:"leased" example:"30"`
 	// Those that are delayed, or behind another with their order_by value, as far as the queue has read.
@@ -55,7 +57,7 @@ func NewQueue(s *queue.Settings) Queue {
 	return Queue{
 		Name: s.Name, Lease: durationOf(s.Lease), MaxAttempts: s.MaxAttempts,
 		RetryDelay: durationOf(s.RetryDelay), MaxRetryDelay: durationOf(s.MaxRetryDelay),
-		Start: startOf(s), OrderBy: s.OrderBy, DeadLetterTopic: s.DeadLetterTopic, StateTopic: s.StateTopic(),
+		Start: startOf(s), OrderBy: s.OrderBy, Where: s.Where.String(), DeadLetterTopic: s.DeadLetterTopic, StateTopic: s.StateTopic(),
 	}
 }
 
@@ -87,6 +89,8 @@ type QueueOptions struct {
 	Start *string `json:"start,omitempty" validate:"omitnil,oneof=oldest newest"`
 	// A header. Messages that have the same value in it go out one at a time, in order. It cannot be changed.
 	OrderBy *string `json:"order_by,omitempty"`
+	// A CEL condition. The queue passes over every message that does not meet it. It cannot be changed.
+	Where *string `json:"where,omitempty"`
 
 	DeadLetterTopic ignored `json:"dead_letter_topic" swaggerignore:"true"`
 	StateTopic      ignored `json:"state_topic" swaggerignore:"true"`
@@ -138,6 +142,9 @@ func (r *CreateQueueRequest) Resolve() (queue.Settings, error) {
 		return settings, iggy.Invalid(iggy.InvalidField, "order_by", "must be a header's key, of 1 to %d bytes", iggy.MaxName)
 	}
 	var err error
+	if settings.Where, err = compileWhere(r.Where); err != nil {
+		return settings, err
+	}
 	settings.Policy, err = r.applyTo(queue.DefaultPolicy)
 	return settings, err
 }
@@ -157,6 +164,8 @@ func (r *UpdateQueueRequest) Apply(present *queue.Settings) (queue.Policy, error
 		return present.Policy, iggy.Invalid(iggy.InvalidField, "name", "cannot be changed. Create another queue")
 	case differs(r.OrderBy, present.OrderBy):
 		return present.Policy, iggy.Invalid(iggy.InvalidField, "order_by", "cannot be changed. Create another queue")
+	case differs(r.Where, present.Where.String()):
+		return present.Policy, iggy.Invalid(iggy.InvalidField, "where", "cannot be changed. Create another queue")
 	case differs(r.Start, startOf(present)):
 		return present.Policy, iggy.Invalid(iggy.InvalidField, "start", "cannot be changed. Seek instead")
 	}
@@ -216,7 +225,7 @@ type GrantRequest struct {
 func (r *GrantRequest) Resolve() (iggy.Identifier, error) {
 	user, err := iggy.Name(r.User)
 	if err != nil {
-		return user, iggy.Invalid(iggy.InvalidName, "user", "must be a name of 1 to %d bytes", iggy.MaxName)
+		return user, errNotAName("user")
 	}
 	return user, nil
 }

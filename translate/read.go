@@ -58,85 +58,6 @@ func (o *ReadOptions) resolve(limits *Limits, count int) (Read, error) {
 	return read, err
 }
 
-// ReadQuery is the query of a read by GET.
-type ReadQuery struct {
-	Read
-	Start feed.Start
-	// Cursor, if set, stands in for Start.
-	Cursor *feed.Cursor
-}
-
-// ParseReadQuery reads a query in which a missing start means otherwise.
-// A lastEventID overrides every start parameter.
-func ParseReadQuery(q *Query, limits *Limits, otherwise feed.StartKind, lastEventID string) (ReadQuery, error) {
-	options := ReadOptions{
-		parameter(q, "count", whole[int]), parameter(q, "max_bytes", whole[int]),
-		parameter(q, "wait", ParseDuration), parameter(q, "format", verbatim),
-	}
-	starts := startOptions{cursor: &lastEventID}
-	if lastEventID == "" {
-		starts = startOptions{
-			parameter(q, "start", verbatim), parameter(q, "since", ParseInstant),
-			parameter(q, "offset", whole[uint64]), parameter(q, "last", whole[uint64]), parameter(q, "cursor", verbatim),
-		}
-	}
-	var query ReadQuery
-	err := q.Err()
-	if err == nil {
-		query.Read, err = options.resolve(limits, defaultCount)
-	}
-	if err == nil {
-		query.Start, err = starts.resolve(otherwise)
-	}
-	if err == nil && starts.cursor != nil {
-		query.Cursor, err = DecodeCursor(*starts.cursor)
-	}
-	// Whoever asks for the last N wants them all, unless count says otherwise.
-	if starts.last != nil && options.Count == nil {
-		query.Count = int(min(max(uint64(query.Count), *starts.last), uint64(limits.Messages)))
-	}
-	return query, err
-}
-
-type startOptions struct {
-	start        *string
-	since        *Instant
-	offset, last *uint64
-	cursor       *string
-}
-
-func (o startOptions) resolve(otherwise feed.StartKind) (feed.Start, error) {
-	var given []string
-	start := feed.Start{Kind: otherwise}
-	if o.offset != nil {
-		given, start = append(given, "offset"), feed.Start{Kind: feed.AtOffset, Value: *o.offset}
-	}
-	if o.since != nil {
-		given, start = append(given, "since"), feed.Start{Kind: feed.Since, Value: uint64(*o.since)}
-	}
-	if o.last != nil {
-		given, start = append(given, "last"), feed.Start{Kind: feed.Last, Value: *o.last}
-	}
-	if o.cursor != nil {
-		given = append(given, "cursor")
-	}
-	if o.start != nil {
-		given = append(given, "start")
-		switch *o.start {
-		case "oldest":
-			start.Kind = feed.Oldest
-		case "newest":
-			start.Kind = feed.Newest
-		default:
-			return start, iggy.Invalid(iggy.InvalidField, "start", "must be oldest or newest")
-		}
-	}
-	if len(given) > 1 {
-		return start, iggy.Invalid(iggy.InvalidField, given[0], "and %s both say where to start; give only one", given[1])
-	}
-	return start, nil
-}
-
 // PollRequest reads on from a consumer's stored offset.
 type PollRequest struct {
 	// Without it, any partition that has messages for the consumer is read.
@@ -162,14 +83,23 @@ type PolledInfo struct {
 	CurrentOffset int64 `json:"current_offset" example:"57"`
 	// The offset to read from next.
 	NextOffset int64 `json:"next_offset" example:"42"`
+	Progress
+}
+
+// Progress says how far a read has come.
+type Progress struct {
+	// Whether all was read, to the end or to until. If not, read on, even after no message.
+	CaughtUp bool `json:"caught_up" example:"true"`
+	// How many messages the read has passed, whether they matched or not.
+	Scanned int64 `json:"scanned" example:"1"`
 }
 
 // NewPolledInfo translates a read of one partition.
 func NewPolledInfo(p *feed.Polled) PolledInfo {
-	return PolledInfo{p.Partition, safe(p.Current), safe(p.Next)}
+	return PolledInfo{p.Partition, safe(p.Current), safe(p.Next), Progress{p.CaughtUp, int64(p.Scanned)}}
 }
 
-// TopicMessages is a read of a whole topic.
+// TopicMessages is a read of whole topics.
 type TopicMessages struct {
 	Messages []Message `json:"messages"`
 	TailInfo
@@ -179,14 +109,20 @@ type TopicMessages struct {
 type TailInfo struct {
 	// Pass it to read on from here, on any replica.
 	Cursor string `json:"cursor" example:"AQDzuK6e…"`
-	// Whether every partition was read to its end.
-	CaughtUp bool `json:"caught_up" example:"true"`
+	Progress
 	// The partitions in which the cursor's position was gone, so that reading went on from the oldest newer message.
 	Gaps []Gap `json:"gaps"`
 }
 
+// NewTailInfo translates a read by cursor.
+func NewTailInfo(cursor *feed.Cursor, result feed.Result, gaps []Gap) TailInfo {
+	return TailInfo{string(AppendCursor(nil, cursor)), Progress{result.CaughtUp, int64(result.Scanned)}, gaps}
+}
+
 // Gap reports messages that can no longer be read.
 type Gap struct {
+	// The topic's name, on the routes that read several.
+	Topic       string `json:"topic,omitempty" example:"orders"`
 	PartitionID uint32 `json:"partition_id" example:"0"`
 	// One of retention, purged, crash, topic_recreated and partition_deleted.
 	Reason string `json:"reason" example:"retention"`

@@ -49,6 +49,7 @@ type NewMessage struct {
 	// How long queues hold it back, up to 30d. It is stored at once, with the header not-before, and other readers get it at once.
 	Delay *Duration `json:"delay,omitempty" swaggertype:"string"`
 
+	Topic     ignored `json:"topic" swaggerignore:"true"`
 	Offset    ignored `json:"offset" swaggerignore:"true"`
 	Timestamp ignored `json:"timestamp" swaggerignore:"true"`
 } // @name NewMessage
@@ -62,6 +63,7 @@ type sendBody struct {
 	NextOffset    ignored     `json:"next_offset"`
 	Cursor        ignored     `json:"cursor"`
 	CaughtUp      ignored     `json:"caught_up"`
+	Scanned       ignored     `json:"scanned"`
 	Gaps          ignored     `json:"gaps"`
 }
 

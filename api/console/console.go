@@ -1,4 +1,4 @@
-// Package console serves the web console: static files that use nothing but the public API.
+// Package console serves the web console, static files that use nothing but the public API, and the module for pages.
 package console
 
 import (
@@ -20,6 +20,13 @@ func Serve(w http.ResponseWriter, r *http.Request) bool {
 	if name == "" {
 		name = "index.html"
 	}
+	return serveFile(w, name)
+}
+
+// ServeClient answers with the module that follows a feed.
+func ServeClient(w http.ResponseWriter) { serveFile(w, "client.js") }
+
+func serveFile(w http.ResponseWriter, name string) bool {
 	content, err := fs.ReadFile(files, "static/"+name)
 	if err != nil {
 		return false

@@ -2,10 +2,15 @@
 package auth
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
 	"math/bits"
+	"slices"
 	"time"
 
+	"iggy-gateway/internal/filter"
 	"iggy-gateway/internal/iggy"
+	"iggy-gateway/internal/pack"
 )
 
 // Action is a set of things that a principal may do.
@@ -35,11 +40,19 @@ type Principal struct {
 
 // A Scope is what a scoped token covers.
 type Scope struct {
-	// An empty Topic is every topic of the stream.
-	Stream, Topic string
+	Stream string
+	// With no Topics it covers every topic of the stream.
+	Topics []string
 	// Consume covers this group and this queue, and none if one is empty.
 	Group, Queue string
 	Actions      Action
+
+	// Claims is what the minter says of the bearer.
+	Claims filter.Claims
+	// Where, if set, is an expression that every message which the bearer reads has to meet.
+	Where string
+	// Headers are set on every message that the bearer sends.
+	Headers []iggy.Field
 }
 
 // A Target is a topic, and for Consume one of its groups or queues.
@@ -79,7 +92,7 @@ func (s *Scope) covers(action Action, target Target) bool {
 		return byName && name == given
 	}
 	switch {
-	case !is(s.Stream, target.Stream), s.Topic != "" && !is(s.Topic, target.Topic):
+	case !is(s.Stream, target.Stream), len(s.Topics) > 0 && !slices.ContainsFunc(s.Topics, func(name string) bool { return is(name, target.Topic) }):
 		return false
 	case action != Consume:
 		return true
@@ -88,4 +101,54 @@ func (s *Scope) covers(action Action, target Target) bool {
 	default:
 		return is(s.Group, target.Group)
 	}
+}
+
+// Claims returns those of the Principal's scope, if it has one.
+func (p *Principal) Claims() filter.Claims {
+	if p.Scope == nil {
+		return ""
+	}
+	return p.Scope.Claims
+}
+
+// Filter returns what the Principal may read of the messages that an expression picks. That may be nil, for all.
+func (p *Principal) Filter(asked *filter.Expression) (*filter.Filter, error) {
+	if p.Scope == nil || p.Scope.Where == "" {
+		return filter.New(p.Claims(), asked), nil
+	}
+	granted, err := filter.Compile(p.Scope.Where)
+	if err != nil {
+		return nil, iggy.Errorf(iggy.InvalidToken, "The token has a filter that this gateway cannot use. Mint a new one.").Because(err)
+	}
+	return filter.New(p.Claims(), granted, asked), nil
+}
+
+// Stamp gives messages the headers of the Principal's scope, in place of their own with those keys.
+func (p *Principal) Stamp(messages []iggy.Message) error {
+	if p.Scope == nil || len(p.Scope.Headers) == 0 {
+		return nil
+	}
+	for i := range messages {
+		m := &messages[i]
+		if len(m.RawHeaders) > 0 {
+			return iggy.Errorf(iggy.OutOfScope, "The token sets headers on what it sends, so it cannot send raw_headers. Use headers.")
+		}
+		stamped := slices.Clone(p.Scope.Headers) // messages may share their slices
+		for _, own := range m.Headers {
+			if _, overridden := iggy.FindField(p.Scope.Headers, own.Key); !overridden {
+				stamped = append(stamped, own)
+			}
+		}
+		m.Headers = stamped
+	}
+	return nil
+}
+
+// Voice is the same for Principals of one user that may stand in for each other as senders.
+func (p *Principal) Voice() string {
+	if p.Scope == nil || p.Scope.Claims == "" && len(p.Scope.Headers) == 0 {
+		return ""
+	}
+	digest := sha256.Sum256(appendHeaders(pack.AppendStrings(nil, string(p.Scope.Claims)), p.Scope.Headers))
+	return hex.EncodeToString(digest[:16])
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"iggy-gateway/internal/filter"
 	"iggy-gateway/internal/iggy"
 	"iggy-gateway/internal/pack"
 	"iggy-gateway/internal/seal"
@@ -13,8 +14,11 @@ import (
 const (
 	// ScopedPrefix starts every scoped token. No personal access token has an underscore.
 	ScopedPrefix = "igt_"
-	// A token that names a queue has version 2. A gateway that knows only version 1 would let it into every group.
-	plainVersion, queueVersion = 1, 2
+	// A token has the lowest version that can hold its scope. A gateway refuses a version that it does
+	// not know, where it would ignore a field: let a queue's token into every group, or drop a filter.
+	plainVersion, queueVersion, feedVersion = 1, 2, 3
+	// LongestToken passes a proxy's usual limit on a header.
+	LongestToken = 8000
 
 	// DefaultTokenLife is that of a scoped token whose minter asks for none.
 	DefaultTokenLife = 10 * time.Minute
@@ -38,9 +42,11 @@ func (p *Principal) Narrow(scope Scope, life time.Duration, now time.Time) (Prin
 	switch {
 	case scope.Actions&Consume != 0 && scope.Group == "" && scope.Queue == "":
 		return Principal{}, iggy.Invalid(iggy.InvalidField, "group", "or queue is required with the action consume")
+	case scope.Actions&Consume != 0 && scope.Where != "":
+		return Principal{}, iggy.Invalid(iggy.InvalidField, "where", "cannot go with the action consume, as a worker has to finish every message. Give the queue a where instead")
 	case life != Endless:
 		narrowed.Expires = now.Add(life)
-	case scope.Actions != Send || scope.Topic == "" || !p.Login.IsToken():
+	case scope.Actions != Send || len(scope.Topics) != 1 || !p.Login.IsToken():
 		return Principal{}, iggy.Invalid(iggy.InvalidField, "ttl",
 			`can be "never" only for a send-only token for one topic that is minted with a personal access token, whose deletion revokes it`)
 	}
@@ -54,11 +60,9 @@ func (t Tokens) Seal(p Principal) string {
 		expires = uint64(p.Expires.UnixMicro())
 	}
 	plain := pack.AppendNumbers(nil, expires, uint64(p.Scope.Actions))
-	plain = pack.AppendStrings(plain, p.Login.Username, p.Login.Secret, p.Scope.Stream, p.Scope.Topic, p.Scope.Group)
-	version := byte(plainVersion)
-	if p.Scope.Queue != "" {
-		version, plain = queueVersion, pack.AppendStrings(plain, p.Scope.Queue)
-	}
+	plain = pack.AppendStrings(plain, p.Login.Username, p.Login.Secret)
+	version := p.Scope.version()
+	plain = p.Scope.appendFields(plain, version)
 	// Padding keeps the token's length from giving away the password's.
 	const block = 128
 	plain = append(plain, make([]byte, block-len(plain)%block)...)
@@ -76,18 +80,15 @@ func (t Tokens) Open(token string, now time.Time) (Principal, error) {
 	if !ok {
 		return Principal{}, iggy.Errorf(iggy.InvalidToken, "The token was altered or cut short. Pass it exactly as it was given.")
 	}
-	if version != plainVersion && version != queueVersion {
-		return Principal{}, iggy.Errorf(iggy.InvalidToken, "The token has version %d, and this gateway reads up to version %d. Mint a new one.", version, queueVersion)
+	if version < plainVersion || version > feedVersion {
+		return Principal{}, iggy.Errorf(iggy.InvalidToken, "The token has version %d, and this gateway reads up to version %d. Mint a new one.", version, feedVersion)
 	}
 	plain, _ := t.Sealer.Open(purposeOf(version), sealed) // nothing, if it does not open
 	fields := pack.Reader{Rest: plain}
 	expires := int64(fields.Uint64())
 	p := Principal{Scope: &Scope{Actions: Action(fields.Uint32())}}
 	p.Login = iggy.Credential{Username: fields.Text(), Secret: fields.Text()}
-	p.Scope.Stream, p.Scope.Topic, p.Scope.Group = fields.Text(), fields.Text(), fields.Text()
-	if version == queueVersion {
-		p.Scope.Queue = fields.Text()
-	}
+	p.Scope.readFields(&fields, version)
 	if fields.Failed {
 		return Principal{}, iggy.Errorf(iggy.InvalidToken, "The token was altered, or sealed with a secret that this gateway does not have. Mint a new one.")
 	}
@@ -95,4 +96,71 @@ func (t Tokens) Open(token string, now time.Time) (Principal, error) {
 		p.Expires = time.UnixMicro(expires)
 	}
 	return p, p.CheckExpiry(now)
+}
+
+func (s *Scope) version() byte {
+	switch {
+	case len(s.Topics) > 1 || s.Claims != "" || s.Where != "" || len(s.Headers) > 0:
+		return feedVersion
+	case s.Queue != "":
+		return queueVersion
+	default:
+		return plainVersion
+	}
+}
+
+// appendFields writes each version's fields after those of the one before.
+func (s *Scope) appendFields(plain []byte, version byte) []byte {
+	firstTopic, moreTopics := "", s.Topics
+	if len(s.Topics) > 0 {
+		firstTopic, moreTopics = s.Topics[0], s.Topics[1:]
+	}
+	plain = pack.AppendStrings(plain, s.Stream, firstTopic, s.Group)
+	if version >= queueVersion {
+		plain = pack.AppendStrings(plain, s.Queue)
+	}
+	if version >= feedVersion {
+		plain = pack.AppendStrings(pack.AppendNumbers(plain, uint64(len(moreTopics))), moreTopics...)
+		plain = pack.AppendStrings(plain, string(s.Claims), s.Where)
+		plain = appendHeaders(plain, s.Headers)
+	}
+	return plain
+}
+
+func appendHeaders(plain []byte, headers []iggy.Field) []byte {
+	plain = pack.AppendNumbers(plain, uint64(len(headers)))
+	for _, header := range headers {
+		plain = pack.AppendStrings(plain, header.Key, string(header.Value))
+	}
+	return plain
+}
+
+func (s *Scope) readFields(fields *pack.Reader, version byte) {
+	s.Stream = fields.Text()
+	if firstTopic := fields.Text(); firstTopic != "" {
+		s.Topics = []string{firstTopic}
+	}
+	s.Group = fields.Text()
+	if version >= queueVersion {
+		s.Queue = fields.Text()
+	}
+	if version < feedVersion {
+		return
+	}
+	for range fields.UpTo(LongestToken) {
+		s.Topics = append(s.Topics, fields.Text())
+	}
+	s.Claims, s.Where = filter.Claims(fields.Text()), fields.Text()
+	for range fields.UpTo(LongestToken) {
+		s.Headers = append(s.Headers, iggy.StringField(fields.Text(), fields.Text()))
+	}
+}
+
+// Minted is a new scoped token.
+type Minted struct {
+	Token string
+	// Expires is zero for never.
+	Expires time.Time
+	// Warnings say why the token may not do what its minter expects.
+	Warnings []string
 }

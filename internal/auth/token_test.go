@@ -16,6 +16,8 @@ const tokenV1 = "igt_ASe6rJl5sWJzKS-8Jgh896D86gXVuCtNQOQmNhrK1dCPBXkuXshi71ncp-t
 
 const tokenV2 = "igt_An1l3zoX7n8e4yUyrr7ciHZyoI_ak6xzoaRx9k-VxwcejssxbFxwtdE6lgjHzfX2SSINzQKRC4UJzgo71_v_FHqiB5lPlbnAt5qaEkEVsTcCSUz6ZZ9u-5215RbVW_AzHb2capEjHhCDCmHDblhZAYQwty9QSsVaa2gYslkxpKRgCRfMCmHrGQtEmyQeLjMQtGL7Jnxe0TbJqfFinOp5MUy8kUNj4AFWYNMBr_w"
 
+const tokenV3 = "igt_A6WIugNjdkfCETWoPQK1A4OqR7e6U4_u_8zydAEFO_Q_jk3Kft2f9NGe4y88SmlZESiJv3vMJU-TnqwgyrnhW3cwiJem3u-5uQgFarfde1cWa09-kGganS1w5_bO9C6cL3TegapEK-U8RgOV6Ho6b9UltyQKnrlCbQpCRp57SQ3Ci01DfFwuHuaIne4bnska2d7_TkaFrWHb8Z_FWy6t6qP-JKsLzTOwzKCYj3E"
+
 func testTokens(t testing.TB) Tokens {
 	t.Helper()
 	sealer, err := seal.New([]string{"a newer secret", "the secret of the first release"})
@@ -26,7 +28,7 @@ func testTokens(t testing.TB) Tokens {
 func TestAStoredTokenStillOpens(t *testing.T) {
 	principal, err := testTokens(t).Open(tokenV1, time.Now())
 	require.NoError(t, err)
-	require.Equal(t, Principal{Login: iggy.Credential{Secret: "pat"}, Scope: &Scope{Stream: "shop", Topic: "orders", Group: "g", Actions: Send}}, principal)
+	require.Equal(t, Principal{Login: iggy.Credential{Secret: "pat"}, Scope: &Scope{Stream: "shop", Topics: []string{"orders"}, Group: "g", Actions: Send}}, principal)
 }
 
 func FuzzToken(f *testing.F) {
@@ -58,4 +60,28 @@ func TestAStoredTokenForAQueueStillOpens(t *testing.T) {
 	principal, err := testTokens(t).Open(tokenV2, time.Now())
 	require.NoError(t, err)
 	require.Equal(t, want, principal)
+}
+
+func TestAStoredTokenWithAFilterStillOpens(t *testing.T) {
+	want := Principal{Login: iggy.Credential{Secret: "pat"}, Scope: &Scope{
+		Stream: "shop", Topics: []string{"orders", "payments"}, Actions: Read | Send,
+		Claims: `{"user":"alice"}`, Where: "headers.user == claims.user", Headers: []iggy.Field{iggy.StringField("user", "alice")},
+	}}
+	principal, err := testTokens(t).Open(tokenV3, time.Now())
+	require.NoError(t, err)
+	require.Equal(t, want, principal)
+}
+
+// An older gateway refuses a version that it does not know, and would ignore a field.
+func TestWhatNarrowsATokenRaisesItsVersion(t *testing.T) {
+	for want, scopes := range map[byte][]Scope{
+		plainVersion: {{}, {Topics: []string{"a"}, Group: "g"}},
+		queueVersion: {{Queue: "q"}},
+		feedVersion:  {{Topics: []string{"a", "b"}}, {Where: "false"}, {Claims: `{"a":1}`}, {Headers: []iggy.Field{iggy.StringField("a", "b")}}},
+	} {
+		for _, scope := range scopes {
+			version, _, _ := pack.Open(testTokens(t).Seal(Principal{Scope: &scope})[len(ScopedPrefix):])
+			require.Equal(t, want, version, "%+v", scope)
+		}
+	}
 }

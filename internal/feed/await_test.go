@@ -10,7 +10,7 @@ import (
 
 func TestAnAlarmMovesOnlyToAnEarlierTime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		w, start := waiter{bell: make(chan struct{}, 1)}, time.Now()
+		w, start := sleeper{bell: make(chan struct{}, 1)}, time.Now()
 		ringsAfter := func(alarms ...time.Duration) time.Duration {
 			for _, alarm := range alarms {
 				w.ringBy(time.Now(), start.Add(alarm))

@@ -82,7 +82,7 @@ func (s *Snapshot) pollPartition(ctx context.Context, p *iggy.Partition, poll Co
 	}
 	progress, err := c.Progress(ctx, s.Ref, poll.Consumer, p)
 	if err != nil || progress.Next >= p.End() {
-		return Polled{Partition: p.ID, Current: p.CurrentOffset, Next: progress.Next}, err
+		return Polled{Partition: p.ID, Current: p.CurrentOffset, Next: progress.Next, CaughtUp: true}, err
 	}
 	polled, err := s.ReadFrom(ctx, nil, p, progress.Next, poll.Read)
 	if err != nil || polled.Count == 0 || !poll.Commit {

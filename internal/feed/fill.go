@@ -300,7 +300,7 @@ func (s *Snapshot) Recall(p *iggy.Partition, from uint64, read Read) error {
 	if held == nil {
 		return nil
 	}
-	recalling := scan{Fetch: backend.Fetch{Count: read.Count, MaxBytes: max(read.Into.Room(), 1)}, into: read.Into, taker: &tally{Polled{Partition: p.ID}, read.Into}}
+	recalling := scan{Fetch: backend.Fetch{MaxBytes: max(read.Into.Room(), 1)}, wanted: read.Count, into: read.Into, taker: newTally(s, p, from, read)}
 	_, err := recalling.passShared(span{held.messages, held}.between(from, from+uint64(read.Count)))
 	return err
 }

@@ -27,6 +27,7 @@ type Read struct {
 	Count int
 	Wait  time.Duration
 	Into  Sink
+	Selection
 	// Again says that the messages will soon be read once more, so that the window should keep them.
 	Again bool
 }
@@ -70,136 +71,68 @@ type Polled struct {
 	Partition uint32
 	Current   uint64
 	// Next is the offset to go on from.
-	Next  uint64
-	Count int
+	Next uint64
+	// Count is how many messages were returned, of the Scanned that were looked at.
+	Count, Scanned int
+	// CaughtUp is true if nothing is left that the read could have returned.
+	CaughtUp bool
 	// First and Last mark the messages that were returned.
 	First, Last iggy.Mark
-}
 
-// A PollFunc fetches messages for one reader alone.
-type PollFunc func(context.Context, backend.Fetch) (*backend.Batch, error)
-
-// A scan passes a partition's messages to a taker, until that refuses one, Count have been passed, or the partition ends.
-type scan struct {
-	backend.Fetch
-	seen *Snapshot
-	// poll, if set, fetches every message. Otherwise they come from the window where it has them.
-	poll  PollFunc
-	into  Sink
-	taker taker
-	again bool
-}
-
-// A taker reports whether it took a message.
-type taker interface {
-	take(Message) (bool, error)
-}
-
-// run returns the newest offset that the server mentioned.
-func (s *scan) run(ctx context.Context) (current uint64, err error) {
-	current = s.Partition.CurrentOffset
-	var check *windowCheck
-	if s.poll == nil {
-		check = s.seen.checkOf(s.Partition)
-	}
-	for more := true; more; more = more && s.From < s.Partition.End() {
-		s.MaxBytes = max(s.into.Room(), 1)
-		var shared span
-		if check != nil {
-			if shared, err = s.seen.fromWindow(ctx, check, &s.Fetch, s.again); err != nil {
-				return current, err
-			}
-		}
-		if len(shared.messages) > 0 {
-			more, err = s.passShared(shared)
-		} else {
-			more, err = s.pollAndPass(ctx, &current)
-		}
-		if err != nil {
-			return current, err
-		}
-	}
-	if check != nil && s.From < s.Partition.End() {
-		s.seen.service.windows.noteStop(check.window, s.From)
-	}
-	return current, nil
-}
-
-func (s *scan) passShared(shared span) (more bool, err error) {
-	messages := shared.messages
-	if err := s.into.Reserve(min(len(messages)*messages[0].Size(), s.MaxBytes)); err != nil {
-		return false, err
-	}
-	return s.pass(messages, shared.run)
-}
-
-func (s *scan) pollAndPass(ctx context.Context, current *uint64) (more bool, err error) {
-	poll := s.poll
-	if poll == nil {
-		poll = s.seen.Client.Poll
-	}
-	s.Topic, s.Reserve = s.seen.Ref, s.into.Reserve
-	b, err := poll(ctx, s.Fetch)
-	if err != nil {
-		return false, err
-	}
-	defer b.Free()
-	*current = max(*current, b.Current())
-	return s.pass(b.Messages, nil)
-}
-
-func (s *scan) pass(messages []iggy.Message, held *run) (more bool, err error) {
-	room := s.into.Room()
-	for i := range messages {
-		taken, err := s.taker.take(Message{&messages[i], held})
-		if !taken {
-			return false, err
-		}
-		s.From, s.Count = messages[i].Offset+1, s.Count-1
-		if s.Count == 0 {
-			return false, nil
-		}
-	}
-	if len(messages) == 0 {
-		return false, nil
-	}
-	// After a large message, the next is not fetched only to be thrown away.
-	const large = 64 << 10
-	lastSize, left := len(messages[len(messages)-1].Payload), s.into.Room()
-	full := left < room && lastSize > large && lastSize > left
-	return !full, nil
+	// tired is Sifter.Tired.
+	tired bool
 }
 
 // ReadFrom fills a sink from one partition. A failure after the first message only ends the read early.
 // With a nil poll it shares messages with other readers.
 func (s *Snapshot) ReadFrom(ctx context.Context, poll PollFunc, p *iggy.Partition, from uint64, read Read) (Polled, error) {
-	got := &tally{Polled{Partition: p.ID, Next: from}, read.Into}
-	reading := scan{Fetch: backend.Fetch{Partition: p, From: from, Count: read.Count}, seen: s, poll: poll, into: read.Into, taker: got, again: read.Again}
+	got := newTally(s, p, from, read)
+	reading := scan{Fetch: backend.Fetch{Partition: p, From: from}, wanted: read.Count, seen: s, poll: poll, into: read.Into, taker: got, again: read.Again}
 	var err error
 	got.Current, err = reading.run(ctx)
+	got.CaughtUp = got.CaughtUp || !p.HasFrom(got.Next)
+	got.tired = got.sifter.Tired
 	if got.Count > 0 {
 		return got.Polled, nil
 	}
 	return got.Polled, err
 }
 
-// tally passes messages to a Sink, and notes which it took.
+// tally passes the messages that a Read selects to its Sink, and notes which that took.
 type tally struct {
 	Polled
-	into Sink
+	seen   *Snapshot
+	read   Read
+	sifter Sifter
 }
 
-func (t *tally) take(m Message) (bool, error) {
-	fitted, err := t.into.Add(t.Partition, m)
+func newTally(seen *Snapshot, p *iggy.Partition, from uint64, read Read) *tally {
+	return &tally{Polled: Polled{Partition: p.ID, Next: from}, seen: seen, read: read, sifter: Sifter{Where: read.Where}}
+}
+
+func (t *tally) take(m Message) (verdict, error) {
+	switch {
+	case t.read.endsBefore(m):
+		t.CaughtUp = true
+		return refused, nil
+	case t.sifter.Tired:
+		return refused, nil
+	case !t.sifter.Match(t.seen, t.Partition, m.Message):
+		t.Next = m.Offset + 1
+		t.Scanned++
+		return passedOver, nil
+	}
+	fitted, err := t.read.Into.Add(t.Partition, m)
 	if !fitted {
-		return false, err
+		return refused, err
 	}
 	t.Last, t.Next = m.Mark(), m.Offset+1
 	if t.Count == 0 {
 		t.First = t.Last
 	}
 	t.Count++
-	return true, nil
+	t.Scanned++
+	return taken, nil
 }
 
 const (
@@ -211,9 +144,10 @@ const (
 
 // ReadPartition reads one partition from a start position.
 func (s *Service) ReadPartition(ctx context.Context, c *backend.Client, ref iggy.TopicRef, partition uint32, start Start, read Read) (Polled, error) {
-	deadline := time.Now().Add(read.Wait)
+	deadline := read.deadlineAfter(read.Wait)
 	var seen *Snapshot
 	var from uint64
+	var scanned int
 	for first := true; ; first = false {
 		var p *iggy.Partition
 		var err error
@@ -221,23 +155,27 @@ func (s *Service) ReadPartition(ctx context.Context, c *backend.Client, ref iggy
 			return Polled{}, err
 		}
 		switch {
-		case first || start.Kind == Since: // a time may still lie ahead
+		case first || start.Kind == Since && scanned == 0: // a time may still lie ahead
 			from, err = start.Resolve(ctx, seen, p)
-		case start.Kind != AtOffset && from > p.End(): // purged during the wait
+		case from > p.End() && start.Kind == AtOffset: // purged during the wait, or not reached yet
+			from = start.Value
+		case from > p.End():
 			from = 0
 		}
 		if err != nil {
 			return Polled{}, err
 		}
-		polled := Polled{Partition: partition, Current: p.CurrentOffset, Next: from}
+		polled := Polled{Partition: partition, Current: p.CurrentOffset, Next: from, CaughtUp: true}
 		if start.Kind != Since || from < p.End() {
 			polled, err = seen.ReadFrom(ctx, nil, p, from, read)
 		}
-		if err != nil || polled.Count > 0 {
+		polled.Scanned += scanned
+		if err != nil || polled.Count > 0 || polled.tired {
 			return polled, err
 		}
+		from, scanned = polled.Next, polled.Scanned
 		until := Until{Deadline: deadline, Only: p}
-		if p.HasFrom(from) {
+		if !polled.CaughtUp {
 			until.Recheck = RetryPause
 		}
 		var again bool

@@ -133,6 +133,14 @@ func (s *Service) readPartition(ctx context.Context, c *backend.Client, ref iggy
 // partial reports whether the user may not read the topic, so that the Snapshot has only what a poll shows.
 func (s *Snapshot) partial() bool { return s.Topic.CreatedAt == 0 }
 
+// Name returns the topic's name, or nothing if a user who may not read the topic has asked for it by id.
+func (s *Snapshot) Name() string {
+	if name, byName := s.Ref.Topic.Name(); byName && s.partial() {
+		return name
+	}
+	return s.Topic.Name
+}
+
 // retake reads the same topic again.
 func (s *Snapshot) retake(ctx context.Context) (*Snapshot, error) {
 	if s.partial() {

@@ -2,19 +2,16 @@ package feed
 
 import (
 	"context"
-	"slices"
 
 	"iggy-gateway/internal/backend"
 	"iggy-gateway/internal/iggy"
 	"iggy-gateway/internal/wait"
 )
 
-// tailPass is one round over the partitions.
+// tailPass is one round over a topic's partitions.
 type tailPass struct {
-	*Tail
-	TailResult
-	into TailSink
-	left int
+	*tail
+	*turn
 	// reading is the partition that is being read.
 	reading partitionRead
 }
@@ -22,6 +19,8 @@ type tailPass struct {
 // partitionRead is what a read from one message before a position has shown.
 type partitionRead struct {
 	at int
+	// until, if above 0, is the offset at which the stretch ends.
+	until uint64
 	// answered is true once there was a message. replaced says that the one before the position is another now.
 	answered, replaced bool
 	// resumeAt, if above 0, is where the partition goes on after a hole at the position.
@@ -29,45 +28,75 @@ type partitionRead struct {
 }
 
 func (t *tailPass) gap(partition uint32, reason GapReason) {
+	t.leads.forget()
 	t.Gaps++
 	t.into.Gap(partition, reason)
 }
 
+// read gives a turn's sink what the tail's Snapshot shows.
+func (t *tail) read(ctx context.Context, in *turn) error {
+	t.pass = tailPass{tail: t, turn: in}
+	return t.pass.run(ctx)
+}
+
 func (t *tailPass) run(ctx context.Context) error {
 	t.align()
-	partitions, first := t.seen.Topic.Partitions, t.Cursor.Turn
-	for i := 0; i < len(partitions) && t.left > 0; i++ {
-		at := (first + i) % len(partitions)
+	partitions, first := t.seen.Topic.Partitions, t.place.Turn
+	visited := 0
+	for ; visited < len(partitions) && !t.over(); visited++ {
+		at := (first + visited) % len(partitions)
 		if err := t.readPartition(ctx, &partitions[at], at); err != nil {
 			return err
 		}
 	}
-	t.CaughtUp = true
-	for i := range partitions {
-		next := t.Cursor.Positions[i].Next
-		t.CaughtUp = t.CaughtUp && (!partitions[i].HasFrom(next) || t.ends != nil && next >= t.ends[partitions[i].ID])
+	for at := range partitions {
+		if p := &partitions[at]; p.HasFrom(t.place.Positions[at].Next) && !t.ended(at) {
+			return nil
+		}
 	}
+	// A partition that the turn has not reached may only seem to be read, having been purged and filled again.
+	for ; visited < len(partitions); visited++ {
+		at := (first + visited) % len(partitions)
+		if done, err := t.isDone(ctx, &partitions[at], at); !done {
+			return err
+		}
+	}
+	t.caughtUp = true
 	return nil
 }
 
-// align gives the cursor one position for each partition that the topic has now.
+// isDone reports whether a partition is known to have nothing for the reader.
+func (t *tailPass) isDone(ctx context.Context, p *iggy.Partition, at int) (bool, error) {
+	if t.finished[at] == *p || t.ended(at) {
+		return true, nil
+	}
+	return t.standsAtEnd(ctx, p, at)
+}
+
+func (t *tailPass) ended(at int) bool {
+	position := &t.place.Positions[at]
+	return position.Next >= t.end(position.Partition)
+}
+
+// align gives the place one position for each partition that the topic has now.
 func (t *tailPass) align() {
-	topic, cursor := t.seen.Topic, &t.Cursor
-	recreated := cursor.Topic != topic.Key() && !cursor.continuedBy(topic)
-	if cursor.Topic == topic.Key() && slices.EqualFunc(cursor.Positions, topic.Partitions, func(a Position, b iggy.Partition) bool { return a.Partition == b.ID }) {
+	topic, place := t.seen.Topic, t.place
+	if place.alignedWith(topic) {
 		return
 	}
-	old := cursor.Positions
+	recreated := !place.continuedBy(topic)
+	t.leads.forget()
+	old := place.Positions
 	t.adoptTopic()
 	t.finished = make([]iggy.Partition, len(topic.Partitions))
-	cursor.Positions = make([]Position, len(topic.Partitions))
+	place.Positions = make([]Position, len(topic.Partitions))
 	for i, p := range topic.Partitions {
-		cursor.Positions[i].Partition = p.ID
+		place.Positions[i].Partition = p.ID
 	}
 	var lost []uint32
 	for _, position := range old {
 		if _, kept := topic.Partition(position.Partition); kept && !recreated {
-			cursor.Positions[position.Partition-topic.Partitions[0].ID] = position
+			place.Positions[position.Partition-topic.Partitions[0].ID] = position
 		} else {
 			lost = append(lost, position.Partition)
 		}
@@ -81,53 +110,61 @@ func (t *tailPass) align() {
 	}
 }
 
-// readPartition reads from one message before the position. That message shows whether the position still stands.
+// readPartition reads until the partition ends or the turn is over.
 func (t *tailPass) readPartition(ctx context.Context, p *iggy.Partition, at int) error {
-	position := &t.Cursor.Positions[at]
-	if t.finished[at] == *p || t.ends != nil && position.Next >= t.ends[p.ID] {
-		return nil
+	for more := true; more && !t.over(); {
+		t.Scanned += t.skipAhead(at)
+		done, err := t.isDone(ctx, p, at)
+		if done || err != nil {
+			return err
+		}
+		if more, err = t.readStretch(ctx, p, at); err != nil {
+			return err
+		}
 	}
-	if stands, err := t.standsAtEnd(ctx, p, at); stands || err != nil {
-		return err
-	}
+	return nil
+}
+
+// readStretch reads from one message before the position. That message shows whether the position still stands.
+// It reports whether there is another stretch to read: after a gap, or after one that the leads have cut short.
+func (t *tailPass) readStretch(ctx context.Context, p *iggy.Partition, at int) (more bool, err error) {
+	position := &t.place.Positions[at]
+	from := position.Next
 	t.reading = partitionRead{at: at}
-	reading := scan{Fetch: backend.Fetch{Partition: p, From: position.Next, Count: t.left}, seen: t.seen, into: t.into, taker: t}
-	if position.Next > 0 {
-		reading.From--
-		reading.Count++
+	reading := scan{Fetch: backend.Fetch{Partition: p, From: from}, wanted: t.left, seen: t.seen, into: t.into, taker: t}
+	if t.reading.until = t.leads.stretchEnd(at, *position); t.reading.until > 0 {
+		reading.wanted = int(t.reading.until - from)
 	}
-	_, err := reading.run(ctx)
-	answered, replaced, resumeAt := t.reading.answered, t.reading.replaced, t.reading.resumeAt
-	if err == nil && !answered && position.Next > p.End() {
-		replaced, err = t.shrunk(ctx, position)
+	if from > 0 {
+		reading.From--
+		reading.wanted++
+	}
+	_, err = reading.run(ctx)
+	read := t.reading
+	if err == nil && !read.answered && position.Next > p.End() {
+		read.replaced, err = t.shrunk(ctx, position)
 	}
 	switch {
 	case err != nil:
-		return err
-	case replaced:
-		if err := t.moveToNewer(ctx, p, position); err != nil {
-			return err
-		}
-		return t.readPartition(ctx, p, at)
-	case resumeAt > 0:
-		if err := t.movePastHole(ctx, p, position, resumeAt); err != nil {
-			return err
-		}
-		return t.readPartition(ctx, p, at)
-	case !answered && p.Messages == 0 && position.Next < p.End(): // retention has taken all that was unread
+		return false, err
+	case read.replaced:
+		return true, t.moveToNewer(ctx, p, position)
+	case read.resumeAt > 0:
+		return true, t.movePastHole(ctx, p, position, read.resumeAt)
+	case !read.answered && p.Messages == 0 && position.Next < p.End(): // retention has taken all that was unread
 		*position = Position{Partition: p.ID, Next: p.End()}
 		t.gap(p.ID, Retention)
 	}
-	if position.Next == p.End() && (answered || p.Messages == 0) {
+	if position.Next == p.End() && (read.answered || p.Messages == 0) {
 		t.finished[at] = *p
 	}
-	return nil
+	return read.until > 0 && position.Next >= read.until, nil
 }
 
 // standsAtEnd reports whether a position is at its partition's end, and nothing has taken it away.
 // One check answers that for all of a topic's partitions, and for all who share the Snapshot.
 func (t *tailPass) standsAtEnd(ctx context.Context, p *iggy.Partition, at int) (stands bool, err error) {
-	position := &t.Cursor.Positions[at]
+	position := &t.place.Positions[at]
 	switch {
 	case position.Next != p.End():
 	case p.Messages == 0:
@@ -136,7 +173,10 @@ func (t *tailPass) standsAtEnd(ctx context.Context, p *iggy.Partition, at int) (
 	default:
 		var newest iggy.Mark
 		newest, err = t.seen.newest(ctx, p)
-		stands = err == nil && newest == iggy.Mark{Offset: position.Next - 1, Timestamp: position.Stamp}
+		stands = err == nil && newest != iggy.Mark{} && position.follows(newest)
+		if stands {
+			*position = after(p.ID, newest)
+		}
 	}
 	if stands {
 		t.finished[at] = *p
@@ -145,7 +185,7 @@ func (t *tailPass) standsAtEnd(ctx context.Context, p *iggy.Partition, at int) (
 }
 
 // moveToNewer handles a position whose message is gone although its offset is not past the oldest. A purge leaves only
-// newer messages. A crash leaves older ones too, which the reader has had.
+// newer messages. A crash leaves older ones too, which the reader has had. A blurred stamp may repeat a few of those.
 func (t *tailPass) moveToNewer(ctx context.Context, p *iggy.Partition, position *Position) error {
 	firstNewer, err := t.seen.Client.OffsetSince(ctx, t.seen.Ref, p, position.Stamp+1)
 	if err != nil {
@@ -182,40 +222,50 @@ func (t *tailPass) movePastHole(ctx context.Context, p *iggy.Partition, position
 	return nil
 }
 
-func (t *tailPass) take(m Message) (bool, error) {
+func (t *tailPass) take(m Message) (verdict, error) {
 	r := &t.reading
-	position, first := &t.Cursor.Positions[r.at], !r.answered
+	position, first := &t.place.Positions[r.at], !r.answered
 	r.answered = true
 	switch {
 	case m.Offset < position.Next:
-		r.replaced = m.Timestamp != position.Stamp
-		return !r.replaced, nil
+		if r.replaced = !position.follows(m.Mark()); r.replaced {
+			return refused, nil
+		}
+		*position = after(position.Partition, m.Mark())
+		return taken, nil
 	case first && m.Offset > position.Next:
 		r.resumeAt = m.Offset
-		return false, nil
+		return refused, nil
+	case t.over(), m.Offset >= t.end(position.Partition), r.until > 0 && position.Next >= r.until:
+		return refused, nil
+	case t.endsBefore(m):
+		t.endAt(position.Partition, position.Next)
+		return refused, nil
 	default:
-		return t.deliver(m, position, r.at)
+		return t.deliver(m, position)
 	}
 }
 
-func (t *tailPass) deliver(m Message, position *Position, at int) (bool, error) {
-	if t.left == 0 || t.ends != nil && m.Offset >= t.ends[position.Partition] {
-		return false, nil
+func (t *tailPass) deliver(m Message, position *Position) (verdict, error) {
+	before, turn := *position, t.place.Turn
+	*position = after(before.Partition, m.Mark())
+	if m.Timestamp < t.place.Since {
+		return passedOver, nil
 	}
-	before, turn := *position, t.Cursor.Turn
-	position.Next, position.Stamp = m.Offset+1, m.Timestamp
-	if m.Timestamp < t.Cursor.Since {
-		return true, nil
+	t.place.Turn = (t.reading.at + 1) % len(t.place.Positions)
+	if !t.sifter.Match(t.seen, before.Partition, m.Message) {
+		t.Scanned++
+		return passedOver, nil
 	}
-	t.Cursor.Turn = (at + 1) % len(t.Cursor.Positions)
-	fitted, err := t.into.Add(position.Partition, m)
+	fitted, err := t.into.Add(before.Partition, m)
 	if !fitted {
-		*position, t.Cursor.Turn, t.left = before, turn, 0
-		return false, err
+		*position, t.place.Turn, t.left = before, turn, 0
+		return refused, err
 	}
 	t.left--
 	t.Messages++
-	return true, nil
+	t.Scanned++
+	return taken, nil
 }
 
 // shrunk confirms that a partition ends before a position. In a cluster the node that said so may merely be late.

@@ -44,8 +44,11 @@ type watch struct {
 	names []iggy.Identifier
 	// waiters has a *waiter for each. The credential of the last does the looking.
 	waiters list.List
-	// last is not guarded.
-	last atomic.Pointer[look]
+	// unsorted has those of them who hear of every change.
+	unsorted list.List
+	// last and sorter are not guarded.
+	last   atomic.Pointer[look]
+	sorter sorter
 	// wanted has the waiters woken after the next look, even if that shows no change.
 	wanted bool
 	// hurried asks for a look at once, and notified says that a send through this gateway is the reason.
@@ -78,10 +81,19 @@ func (w *watch) source() *Snapshot {
 	return w.waiters.Back().Value.(*waiter).source
 }
 
-func (w *watch) ringAll() {
-	for place := w.waiters.Front(); place != nil; place = place.Next() {
-		place.Value.(*waiter).ring()
+func ringEach(waiters *list.List) {
+	for place := waiters.Front(); place != nil; place = place.Next() {
+		place.Value.(*waiter).sleeper.ring()
 	}
+}
+
+// freshFor returns the last look's Snapshot if it can stand in for taking one like seen after a time.
+func (w *watch) freshFor(seen *Snapshot, since time.Time) *Snapshot {
+	latest := w.last.Load().seen
+	if latest != nil && latest.Client == seen.Client && latest.Ref == seen.Ref && latest.asked.After(since) {
+		return latest
+	}
+	return nil
 }
 
 type hub struct {
@@ -121,7 +133,7 @@ func (h *hub) ringAll() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for _, w := range h.watches {
-		w.ringAll()
+		ringEach(&w.waiters)
 	}
 }
 
@@ -163,23 +175,27 @@ func (w *watch) hurry() {
 	}
 }
 
-// compare reports whether the watch has seen something newer than seen, and returns that unless its look failed.
-func (h *hub) compare(w *watch, seen *Snapshot, only *iggy.Partition) (latest *Snapshot, changed bool) {
+// shows reports whether the watch has seen something newer than seen, or has failed to look.
+func (h *hub) shows(w *watch, seen *Snapshot, only *iggy.Partition) bool {
 	last := w.last.Load()
 	if !seen.differs(last.seen, only) {
-		return nil, false
+		return false
 	}
 	if last.asked.After(seen.asked) {
-		return last.seen, true
+		return true
 	}
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	w.wanted = true // either may be the newer, so only another look can tell
-	w.hurry()
-	return nil, false
+	h.lookAgain(w) // either may be the newer, so only another look can tell
+	return false
 }
 
-func (h *hub) join(waiter *waiter) {
+func (h *hub) lookAgain(w *watch) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	w.wanted = true
+	w.hurry()
+}
+
+func (h *hub) join(waiter *waiter, unsorted bool) {
 	key := waiter.source.watchKey()
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -188,12 +204,18 @@ func (h *hub) join(waiter *waiter) {
 		waiter.watch = h.start(key, waiter.source)
 	}
 	waiter.place = waiter.watch.waiters.PushBack(waiter)
+	if unsorted {
+		waiter.unsortedPlace = waiter.watch.unsorted.PushBack(waiter)
+	}
 }
 
 func (h *hub) leave(waiter *waiter) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	waiter.watch.waiters.Remove(waiter.place)
+	if waiter.unsortedPlace != nil {
+		waiter.watch.unsorted.Remove(waiter.unsortedPlace)
+	}
 }
 
 // start makes a watch. The caller holds h.mu.
@@ -244,7 +266,7 @@ func (h *hub) run(w *watch, delay time.Duration) {
 		h.rest(w, delay)
 
 		h.mu.Lock()
-		source, wanted, notified, waiters := w.source(), w.wanted, w.notified, w.waiters.Len()
+		source, wanted, notified, waiters := w.source(), w.wanted, w.notified, w.unsorted.Len()
 		w.wanted, w.hurried, w.notified = false, false, false
 		if source == nil || h.life.Err() != nil {
 			h.remove(w)
@@ -263,14 +285,29 @@ func (h *hub) run(w *watch, delay time.Duration) {
 
 		h.mu.Lock()
 		w.last.Store(now)
-		if failed && w.waiters.Len() > 0 { // the fault may lie with that one credential
-			w.waiters.MoveToFront(w.waiters.Back())
-		}
 		// A failure wakes the waiters too, whose own reads then meet it or go on.
 		if changed || failed || wanted {
-			w.ringAll()
+			ringEach(&w.unsorted)
 		}
 		h.mu.Unlock()
+
+		switch sorted := w.sorter.sort(h.life, h.logger, now.seen); {
+		case failed || sorted == sortFailed: // the fault may lie with that one credential
+			h.changeSource(w)
+		case sorted == sortedSome:
+			h.lookAgain(w)
+		case sorted == sortedNone:
+			delay = min(delay, idlePause/2)
+		}
+		w.sorter.gather(h.life, now.asked)
+	}
+}
+
+func (h *hub) changeSource(w *watch) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if w.waiters.Len() > 0 {
+		w.waiters.MoveToFront(w.waiters.Back())
 	}
 }
 

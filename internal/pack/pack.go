@@ -36,6 +36,11 @@ func AppendNumbers(dst []byte, numbers ...uint64) []byte {
 	return dst
 }
 
+// AppendDifference appends a number in a form that is short if it is close to another.
+func AppendDifference(dst []byte, n, from uint64) []byte {
+	return binary.AppendVarint(dst, int64(n-from))
+}
+
 // AppendStrings appends fields.
 func AppendStrings(dst []byte, texts ...string) []byte {
 	for _, text := range texts {
@@ -53,8 +58,7 @@ type Reader struct {
 // UpTo reads a number, and fails if it is above most.
 func (r *Reader) UpTo(most uint64) uint64 {
 	n, size := binary.Uvarint(r.Rest)
-	if size <= 0 || n > most {
-		r.Rest, r.Failed = nil, true
+	if r.Require(size > 0 && n <= most); r.Failed {
 		return 0
 	}
 	r.Rest = r.Rest[size:]
@@ -67,11 +71,27 @@ func (r *Reader) Uint64() uint64 { return r.UpTo(math.MaxUint64) }
 // Uint32 reads a number.
 func (r *Reader) Uint32() uint32 { return uint32(r.UpTo(math.MaxUint32)) }
 
+// Difference reads what AppendDifference wrote.
+func (r *Reader) Difference(from uint64) uint64 {
+	difference, size := binary.Varint(r.Rest)
+	if r.Require(size > 0); r.Failed {
+		return 0
+	}
+	r.Rest = r.Rest[size:]
+	return from + uint64(difference)
+}
+
+// Require fails unless what was read makes sense.
+func (r *Reader) Require(sensible bool) {
+	if !sensible {
+		r.Rest, r.Failed = nil, true
+	}
+}
+
 // Text reads a string.
 func (r *Reader) Text() string {
 	n := r.Uint64()
-	if n > uint64(len(r.Rest)) {
-		r.Rest, r.Failed = nil, true
+	if r.Require(n <= uint64(len(r.Rest))); r.Failed {
 		return ""
 	}
 	text := string(r.Rest[:n])

@@ -13,6 +13,8 @@ import (
 // IdempotencyKey is a caller's key within its user and topic.
 type IdempotencyKey struct {
 	User iggy.UserKey
+	// Voice tells apart the people for whom one user sends.
+	Voice string
 	// The topic is known by its identity, or by its spelling for a user who may not read it.
 	Topic    iggy.TopicKey
 	Spelling iggy.TopicRef
@@ -53,7 +55,7 @@ type record struct {
 
 func (r *record) size() int {
 	const bookkeeping = 400
-	return bookkeeping + len(r.key.Key) + len(r.reply.Body)
+	return bookkeeping + len(r.key.Key) + len(r.key.Voice) + len(r.reply.Body)
 }
 
 // NewReplies returns a store that keeps each reply for ttl and at most limit bytes in all.

@@ -9,6 +9,7 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"iggy-gateway/internal/feed"
+	"iggy-gateway/internal/filter"
 	"iggy-gateway/internal/iggy"
 )
 
@@ -25,9 +26,14 @@ type demand struct {
 	ready, bytes int
 	// reserve is feed.Sink.Reserve.
 	reserve func(bytes int) error
+	sifter  *feed.Sifter
 }
 
-// intake reads on until a demand is met, and then reports true. It reports false once nothing more can be read.
+func (q *Queue) newDemand(ready, bytes int, reserve func(bytes int) error) demand {
+	return demand{ready, bytes, reserve, &feed.Sifter{Where: filter.New("", q.Where)}}
+}
+
+// intake reads on until a demand is met, and then reports true. It reports false once nothing more can be read, or its sifter is tired.
 func (q *Queue) intake(ctx context.Context, want demand) (bool, error) {
 	var stalled []uint32
 	for {
@@ -35,7 +41,7 @@ func (q *Queue) intake(ctx context.Context, want demand) (bool, error) {
 		if met {
 			q.readAhead(ctx, want)
 		}
-		if met || !unread {
+		if met || !unread || want.sifter.Tired {
 			return met, nil
 		}
 		read, err := q.readInTurn(ctx, want, id)
@@ -96,22 +102,31 @@ func (q *Queue) nextToRead(want demand, stalled []uint32) (met bool, id uint32, 
 type reading struct {
 	orderBy string
 	reserve func(bytes int) error
+	// sifter picks among the messages of topic.
+	sifter *feed.Sifter
+	topic  *feed.Snapshot
 
-	notes []note
-	bytes int
+	messages []sifted
+	bytes    int
 	// stalled is true if the track has nothing to read for this request, whatever its counters say.
 	stalled bool
+}
+
+// sifted is a message that was read, and whether it is one for the queue.
+type sifted struct {
+	note
+	wanted bool
 }
 
 func (r *reading) Room() int               { return intakeBytes - r.bytes }
 func (r *reading) Reserve(bytes int) error { return r.reserve(bytes) }
 func (r *reading) Idle()                   {}
 
-func (r *reading) Add(_ uint32, m feed.Message) (bool, error) {
-	if r.Room() <= 0 {
+func (r *reading) Add(partition uint32, m feed.Message) (bool, error) {
+	if r.Room() <= 0 || r.sifter.Tired {
 		return false, nil
 	}
-	r.notes = append(r.notes, noteOf(m.Message, r.orderBy))
+	r.messages = append(r.messages, sifted{noteOf(m.Message, r.orderBy), r.sifter.Match(r.topic, partition, m.Message)})
 	r.bytes += m.Size()
 	return true, nil
 }
@@ -133,7 +148,10 @@ func noteOf(m *iggy.Message, orderBy string) note {
 
 // readIfStillWanted reads a track's next messages into the ledger. The caller holds book.reading.
 func (q *Queue) readIfStillWanted(ctx context.Context, want demand, id uint32) (*reading, error) {
-	b, read := q.book, &reading{orderBy: q.OrderBy, reserve: want.reserve}
+	b, read := q.book, &reading{orderBy: q.OrderBy, reserve: want.reserve, sifter: want.sifter, topic: q.topic}
+	if id == redriveTrack { // a dead letter has matched once, as the message that it was
+		read.sifter = &feed.Sifter{}
+	}
 	from, err := q.sourceOf(ctx, id)
 	if err != nil || from.partition == nil {
 		read.stalled = true
@@ -162,7 +180,7 @@ func (q *Queue) readIfStillWanted(ctx context.Context, want demand, id uint32) (
 	if _, err := from.seen.ReadFrom(ctx, nil, from.partition, cursor, feed.Read{Count: count, Into: read, Again: true}); err != nil {
 		return read, err
 	}
-	read.stalled = len(read.notes) == 0
+	read.stalled = len(read.messages) == 0
 	if read.stalled {
 		return read, nil
 	}
@@ -171,8 +189,8 @@ func (q *Queue) readIfStillWanted(ctx context.Context, want demand, id uint32) (
 	stands, err := q.checkWitnesses(ctx, id, from, now)
 	b.with(func(l *ledger) {
 		if stands && l.tracks[id] == t {
-			l.admitAll(t, read.notes, from.partition)
-			b.lastIntake = len(read.notes)
+			l.admitAll(t, read.messages, from.partition)
+			b.lastIntake = len(read.messages)
 		}
 		read.stalled = !stands && t.era == eraBefore
 	})
@@ -188,14 +206,18 @@ func (t *track) nextKnown(p *iggy.Partition) uint64 {
 	return t.end(p)
 }
 
-func (l *ledger) admitAll(t *track, read []note, p *iggy.Partition) {
+func (l *ledger) admitAll(t *track, read []sifted, p *iggy.Partition) {
 	newest := t.witness
 	for _, n := range read {
 		if t.id == redriveTrack && n.Offset >= t.end(p) { // retention has taken those that were redriven
 			l.skipTo(t, max(t.cursor, t.end(p)))
 			break
 		}
-		l.admit(t, n)
+		if n.wanted {
+			l.admit(t, n.note)
+		} else {
+			l.passOver(t, n.Offset)
+		}
 		newest = n.Mark
 	}
 	t.confirm([]iggy.Mark{newest}, time.Now())

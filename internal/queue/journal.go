@@ -40,7 +40,13 @@ func (j *journal) checkpointDue(l *ledger) bool {
 	for _, t := range l.tracks {
 		notes += len(t.notedAhead) + len(t.finishedAhead)
 	}
-	return j.lacking || j.sinceBase > leastBytes+bytesPerNote*notes
+	return j.lacking || l.passedOverMany() || j.sinceBase > leastBytes+bytesPerNote*notes
+}
+
+// passedOverMany reports whether a restart would spend more on filtering messages again than a checkpoint costs.
+func (l *ledger) passedOverMany() bool {
+	const least = 10_000
+	return l.passedOver > least+l.items
 }
 
 func journalOf(state *feed.Snapshot) *iggy.Partition {

@@ -19,6 +19,8 @@ type ledger struct {
 	lastOfKey map[uint64]*item
 	// unsaved has the items whose notes the journal should have, but no caller waits for.
 	unsaved map[*item]struct{}
+	// passedOver counts the messages that the filter has not wanted since the last checkpoint, which alone tells the journal of them.
+	passedOver int
 
 	// alarm, if set, is closed when there is reason to look for work before alarmAt.
 	alarm   chan struct{}
@@ -63,6 +65,18 @@ func (l *ledger) admit(t *track, read note) {
 		l.unsaved[it] = struct{}{}
 	}
 	l.passKnown(t)
+}
+
+// passOver is admit for a message that the queue's filter does not want.
+func (l *ledger) passOver(t *track, offset uint64) {
+	if offset > t.cursor {
+		l.skipTo(t, offset)
+	}
+	if offset == t.cursor {
+		t.cursor++
+		l.passedOver++
+		l.passKnown(t)
+	}
 }
 
 // skipTo moves the cursor over offsets that hold no message.

@@ -45,6 +45,7 @@ const (
 	AllLeased         Reason = "all_leased"
 	AllWaiting        Reason = "all_waiting"
 	TooManyUnfinished Reason = "too_many_unfinished"
+	Searching         Reason = "searching"
 )
 
 // Delivery is the outcome of a receive, whose messages went to its Sink.
@@ -103,7 +104,10 @@ func (q *Queue) Receive(ctx context.Context, want Receive) (Delivery, error) {
 			return d, err
 		}
 	}
-	return Delivery{Reason: ask(b, (*ledger).reason)}, nil
+	if d.Reason != Searching {
+		d.Reason = ask(b, (*ledger).reason)
+	}
+	return d, nil
 }
 
 func (s *Service) owns(queue uint64) bool { return s.cfg.Owns == nil || s.cfg.Owns(keyOf(queue)) }
@@ -158,14 +162,17 @@ func (q *Queue) look(ctx context.Context, want Receive) (Delivery, error) {
 	if err := q.buryDoomed(ctx); iggy.CodeOf(err) == iggy.Forbidden {
 		return Delivery{}, err
 	}
-	for {
-		more, err := q.intake(ctx, demand{ready: want.Count, bytes: want.Into.Room(), reserve: want.Into.Reserve})
+	for wanted := q.newDemand(want.Count, want.Into.Room(), want.Into.Reserve); ; {
+		more, err := q.intake(ctx, wanted)
 		if err != nil {
 			return Delivery{}, err
 		}
 		d, tried, err := q.deliver(ctx, want)
 		if len(d.items) > 0 {
 			return d, nil
+		}
+		if err == nil && wanted.sifter.Tired {
+			return Delivery{Reason: Searching}, nil
 		}
 		if err != nil || !more && !tried {
 			return Delivery{Reason: ask(q.book, (*ledger).reason)}, err

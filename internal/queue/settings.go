@@ -8,6 +8,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"iggy-gateway/internal/filter"
 	"iggy-gateway/internal/iggy"
 )
 
@@ -59,6 +60,8 @@ type Settings struct {
 	FromNewest bool
 	// OrderBy, if set, is the header whose values each go out one at a time.
 	OrderBy string
+	// Where, if set, picks the queue's messages. All others count as finished.
+	Where *filter.Expression
 
 	Topic           iggy.TopicKey
 	DeadLetterTopic string
@@ -104,7 +107,11 @@ func shortened(text string, bytes int) string {
 	return strings.ToValidUTF8(text[:min(len(text), bytes)], "")
 }
 
-const settingsFormat, settingsVersion = "iggy-gateway queue", 1
+const (
+	settingsFormat = "iggy-gateway queue"
+	// A queue with a filter has version 2. A gateway that knows only version 1 would deliver every message.
+	plainSettings, filteredSettings = 1, 2
+)
 
 // storedSettings is a stored format. Fields may be added, and one that older readers must not ignore needs a new version.
 type storedSettings struct {
@@ -117,6 +124,7 @@ type storedSettings struct {
 	DeadLetterTopic string `json:"dead_letter_topic"`
 	FromNewest      bool   `json:"from_newest"`
 	OrderBy         string `json:"order_by"`
+	Where           string `json:"where,omitempty"`
 	Lease           int64  `json:"lease_us"`
 	MaxAttempts     uint32 `json:"max_attempts"`
 	RetryDelay      int64  `json:"retry_delay_us"`
@@ -124,8 +132,12 @@ type storedSettings struct {
 }
 
 func (s *Settings) encode() ([]byte, error) {
+	version := plainSettings
+	if s.Where != nil {
+		version = filteredSettings
+	}
 	return json.Marshal(storedSettings{
-		Format: settingsFormat, Version: settingsVersion, ID: s.ID, Name: s.Name,
+		Format: settingsFormat, Version: version, ID: s.ID, Name: s.Name, Where: s.Where.String(),
 		TopicID: s.Topic.ID, TopicCreatedAt: s.Topic.CreatedAt, DeadLetterTopic: s.DeadLetterTopic,
 		FromNewest: s.FromNewest, OrderBy: s.OrderBy, Lease: s.Lease.Microseconds(), MaxAttempts: s.MaxAttempts,
 		RetryDelay: s.RetryDelay.Microseconds(), MaxRetryDelay: s.MaxRetryDelay.Microseconds(),
@@ -136,14 +148,21 @@ func (s *Settings) encode() ([]byte, error) {
 func decodeSettings(payload []byte) (*Settings, error) {
 	var stored storedSettings
 	malformed := json.Unmarshal(payload, &stored) != nil
-	if stored.Format == settingsFormat && stored.Version != settingsVersion {
-		return nil, errNewerFormat(stored.Version, settingsVersion)
+	if stored.Format == settingsFormat && stored.Version != plainSettings && stored.Version != filteredSettings {
+		return nil, errNewerFormat(stored.Version, filteredSettings)
 	}
 	if malformed || stored.Format != settingsFormat || iggy.CheckName(stored.DeadLetterTopic) != nil {
 		return nil, nil //nolint:nilerr // What is something else is passed over.
 	}
+	var where *filter.Expression
+	if stored.Where != "" {
+		var err error
+		if where, err = filter.Compile(stored.Where); err != nil {
+			return nil, iggy.Errorf(iggy.NotSupported, "The queue has a filter that this gateway cannot use. Nothing was changed; upgrade the gateway.").Because(err)
+		}
+	}
 	return &Settings{
-		ID: stored.ID, Name: stored.Name, FromNewest: stored.FromNewest, OrderBy: stored.OrderBy,
+		ID: stored.ID, Name: stored.Name, FromNewest: stored.FromNewest, OrderBy: stored.OrderBy, Where: where,
 		Topic: iggy.TopicKey{ID: stored.TopicID, CreatedAt: stored.TopicCreatedAt}, DeadLetterTopic: stored.DeadLetterTopic,
 		Policy: Policy{
 			Lease: time.Duration(stored.Lease) * time.Microsecond, MaxAttempts: stored.MaxAttempts,
@@ -155,5 +174,5 @@ func decodeSettings(payload []byte) (*Settings, error) {
 
 func errNewerFormat(found, known int) error {
 	return iggy.Errorf(iggy.NotSupported,
-		"The queue's state has version %d, and this gateway reads version %d. Nothing was changed; upgrade the gateway.", found, known)
+		"The queue's state has version %d, and this gateway reads up to version %d. Nothing was changed; upgrade the gateway.", found, known)
 }

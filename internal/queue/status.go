@@ -23,7 +23,7 @@ func (q *Queue) Status(ctx context.Context) (Status, error) {
 		return Status{}, err
 	}
 	// Only a message that has been read is known to be waiting.
-	ahead := demand{ready: 2 * intakeMessages, bytes: 4 * intakeBytes, reserve: func(int) error { return nil }}
+	ahead := q.newDemand(2*intakeMessages, 4*intakeBytes, func(int) error { return nil })
 	if _, err := q.intake(ctx, ahead); err != nil {
 		return Status{}, err
 	}

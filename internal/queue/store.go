@@ -90,6 +90,9 @@ func (b *book) applyOwn(by *Queue, r *record, checkpoint bool) {
 	}
 	l.endApplying()
 	b.journal.lacking = b.journal.lacking && !checkpoint
+	if checkpoint {
+		l.passedOver = 0
+	}
 	b.setKeeper(by)
 }
 

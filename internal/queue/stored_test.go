@@ -16,6 +16,9 @@ const (
 	settingsV1 = `{"format":"iggy-gateway queue","version":1,"id":"18446744073709551615","name":"billing","topic_id":3,` +
 		`"topic_created_at":1798169258078643,"dead_letter_topic":"orders.billing.dead","from_newest":true,"order_by":"customer",` +
 		`"lease_us":30000000,"max_attempts":5,"retry_delay_us":1000000,"max_retry_delay_us":300000000}`
+	settingsV2 = `{"format":"iggy-gateway queue","version":2,"id":"1","name":"billing","topic_id":3,"topic_created_at":1798169258078643,` +
+		`"dead_letter_topic":"orders.billing.dead","from_newest":false,"order_by":"","where":"headers.kind == 'order'",` +
+		`"lease_us":30000000,"max_attempts":5,"retry_delay_us":1000000,"max_retry_delay_us":300000000}`
 	recordV1 = "49475101" + "070809010a02" +
 		"0201020001" + "2a94b69ebfceed9803" + "0200280101" + "02286401c8010b02010000" + "00" +
 		"ffffffff0f000005000000"
@@ -45,13 +48,24 @@ func TestAStoredQueueStillOpens(t *testing.T) {
 	require.Equal(t, stored, r.encode())
 }
 
+func TestOnlyAQueueWithAFilterNeedsTheSecondVersion(t *testing.T) {
+	for stored, where := range map[string]string{settingsV1: "", settingsV2: "headers.kind == 'order'"} {
+		settings, err := decodeSettings([]byte(stored))
+		require.NoError(t, err)
+		require.Equal(t, where, settings.Where.String())
+		again, err := settings.encode()
+		require.NoError(t, err)
+		require.JSONEq(t, stored, string(again))
+	}
+}
+
 // The journal has the keys of messages that are waiting, so a later release has to give new messages the same ones.
 func TestAStoredKeyStillMatches(t *testing.T) {
 	require.Equal(t, uint64(0x4da10dd61a0116b1), noteOf(&iggy.Message{Headers: []iggy.Field{iggy.StringField("customer", "alice")}}, "customer").key)
 }
 
 func TestALaterVersionIsRefusedAndNotPassedOver(t *testing.T) {
-	_, err := decodeSettings([]byte(strings.Replace(settingsV1, `"version":1`, `"version":2`, 1)))
+	_, err := decodeSettings([]byte(strings.Replace(settingsV1, `"version":1`, `"version":3`, 1)))
 	require.Equal(t, iggy.NotSupported, iggy.CodeOf(err))
 	_, err = decodeRecord([]byte("IGQ\x02"))
 	require.Equal(t, iggy.NotSupported, iggy.CodeOf(err))

@@ -78,7 +78,7 @@ func (b *book) dueChores(l *ledger) chores {
 	renew := b.working() && b.claim.age(l.now) > renewAfter
 	resign := b.service.life.Err() != nil && b.claim.age(l.now) < claimLife
 	due := chores{
-		record: len(l.unsaved) > 0 || b.journal.lacking || claimed && (renew || resign),
+		record: len(l.unsaved) > 0 || b.journal.lacking || l.passedOverMany() || claimed && (renew || resign),
 		bury:   len(l.doomed) > 0,
 		trim:   b.journal.base > b.journal.trimmedTo,
 	}

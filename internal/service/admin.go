@@ -2,7 +2,6 @@ package service
 
 import (
 	"context"
-	"time"
 
 	"iggy-gateway/internal/auth"
 	"iggy-gateway/internal/backend"
@@ -82,16 +81,4 @@ func (a admin) Queues(ctx context.Context, ref iggy.TopicRef) ([]*queue.Settings
 
 func (a admin) CreateQueue(ctx context.Context, ref iggy.TopicRef, settings queue.Settings) (*queue.Settings, error) {
 	return a.queues.Create(ctx, a.Client, ref, settings)
-}
-
-// MintToken returns a scoped token that acts with the Session's login, and when it expires.
-func (s *Session) MintToken(ctx context.Context, scope auth.Scope, life time.Duration) (string, time.Time, error) {
-	narrowed, err := s.caller.Narrow(scope, life, time.Now())
-	if err != nil {
-		return "", time.Time{}, err
-	}
-	if err := s.client.ConfirmUser(ctx); err != nil {
-		return "", time.Time{}, err
-	}
-	return s.service.Tokens.Seal(narrowed), narrowed.Expires, nil
 }

@@ -7,13 +7,20 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/time/rate"
 
+	"iggy-gateway/internal/filter"
 	"iggy-gateway/internal/iggy"
 )
 
-// rateLimit bounds each Iggy user's requests per second. A nil one allows all.
+// A rateKey is an Iggy user, or among its scoped tokens those with the same claims.
+type rateKey struct {
+	user   uint32
+	claims filter.Claims
+}
+
+// rateLimit bounds each rateKey's requests per second. A nil one allows all.
 type rateLimit struct {
 	perSecond float64
-	users     *lru.Cache[uint32, *rate.Limiter]
+	users     *lru.Cache[rateKey, *rate.Limiter]
 }
 
 // newRateLimit returns nil if perSecond is 0. A user may spend a second's worth at once.
@@ -22,12 +29,12 @@ func newRateLimit(perSecond float64) *rateLimit {
 		return nil
 	}
 	const rememberedUsers = 16384
-	users, _ := lru.New[uint32, *rate.Limiter](rememberedUsers) // fails only for a size below 1
+	users, _ := lru.New[rateKey, *rate.Limiter](rememberedUsers) // fails only for a size below 1
 	return &rateLimit{perSecond, users}
 }
 
 // Take counts one request.
-func (l *rateLimit) Take(user uint32) error {
+func (l *rateLimit) Take(user rateKey) error {
 	if l == nil {
 		return nil
 	}
@@ -39,7 +46,7 @@ func (l *rateLimit) Take(user uint32) error {
 		}
 	}
 	if !limiter.Allow() {
-		return iggy.Errorf(iggy.RateLimited, "Each Iggy user may make %g requests a second. Slow down, or put more messages in each.", l.perSecond)
+		return iggy.Errorf(iggy.RateLimited, "Each user may make %g requests a second. Slow down, or put more messages in each.", l.perSecond)
 	}
 	return nil
 }

@@ -6,51 +6,76 @@ import (
 
 	"iggy-gateway/internal/auth"
 	"iggy-gateway/internal/feed"
+	"iggy-gateway/internal/filter"
 	"iggy-gateway/internal/iggy"
 )
 
+// A Selection says which messages a caller asks for. The zero value asks for all.
+type Selection struct {
+	Where *filter.Expression
+	// Until is feed.Selection.Until.
+	Until uint64
+}
+
+// narrow leaves of a Selection what the principal may read. Every read that a scope allows goes through it.
+func (s *Session) narrow(asked Selection) (feed.Selection, error) {
+	where, err := s.caller.Filter(asked.Where)
+	return feed.Selection{Where: where, Until: asked.Until}, err
+}
+
 // ReadPartition reads one partition from a start position.
-func (s *Session) ReadPartition(ctx context.Context, ref iggy.TopicRef, partition uint32, start feed.Start, read feed.Read) (feed.Polled, error) {
+func (s *Session) ReadPartition(ctx context.Context, ref iggy.TopicRef, partition uint32, start feed.Start, asked Selection, read feed.Read) (_ feed.Polled, err error) {
 	if err := s.prepareRead(auth.Read, onTopic(ref), read.Wait); err != nil {
 		return feed.Polled{}, err
+	}
+	if read.Selection, err = s.narrow(asked); err != nil {
+		return feed.Polled{}, err
+	}
+	if expires := s.caller.Expires; !expires.IsZero() {
+		read.Wait = min(read.Wait, time.Until(expires))
 	}
 	return s.service.cfg.Feeds.ReadPartition(ctx, s.client, ref, partition, start, read)
 }
 
-// A Tail follows a whole topic for as long as its Session is allowed to.
-type Tail struct {
-	*feed.Tail
+// A Reader follows whole topics for as long as its Session is allowed to.
+type Reader struct {
+	*feed.Reader
 	session *Session
 }
 
 // Follow is feed.Service.Follow.
-func (s *Session) Follow(ctx context.Context, ref iggy.TopicRef, start feed.Start, cursor *feed.Cursor, fits func(partitions int) error) (Tail, error) {
-	if err := s.allow(auth.Read, onTopic(ref)); err != nil {
-		return Tail{}, err
-	}
-	tail, err := s.service.cfg.Feeds.Follow(ctx, s.client, ref, start, cursor, fits)
-	if err != nil {
-		return Tail{}, err
-	}
-	s.tails = append(s.tails, tail)
-	return Tail{tail, s}, nil
-}
-
-// Read is feed.Tail.Read. It waits no longer than the principal lasts.
-func (t Tail) Read(ctx context.Context, count int, wait time.Duration, into feed.TailSink) (feed.TailResult, error) {
-	if wait > 0 {
-		if err := t.session.StayOpen(); err != nil {
-			return feed.TailResult{}, err
+func (s *Session) Follow(ctx context.Context, follow feed.Follow, asked Selection) (_ Reader, err error) {
+	for _, topic := range follow.Topics {
+		if err := s.allow(auth.Read, onTopic(iggy.TopicRef{Stream: follow.Stream, Topic: topic})); err != nil {
+			return Reader{}, err
 		}
 	}
-	if caller := &t.session.caller; !caller.Expires.IsZero() {
+	if follow.Selection, err = s.narrow(asked); err != nil {
+		return Reader{}, err
+	}
+	reader, err := s.service.cfg.Feeds.Follow(ctx, s.client, follow)
+	if err != nil {
+		return Reader{}, err
+	}
+	s.readers = append(s.readers, reader)
+	return Reader{reader, s}, nil
+}
+
+// Read is feed.Reader.Read. It waits no longer than the principal lasts.
+func (r Reader) Read(ctx context.Context, count int, wait time.Duration, into feed.TailSink) (feed.Result, error) {
+	if wait > 0 {
+		if err := r.session.StayOpen(); err != nil {
+			return feed.Result{}, err
+		}
+	}
+	if caller := &r.session.caller; !caller.Expires.IsZero() {
 		now := time.Now()
 		if err := caller.CheckExpiry(now); err != nil {
-			return feed.TailResult{}, err
+			return feed.Result{}, err
 		}
 		wait = min(wait, caller.Expires.Sub(now))
 	}
-	return t.Tail.Read(ctx, count, wait, into)
+	return r.Reader.Read(ctx, count, wait, into)
 }
 
 // Poll reads on from a single consumer's stored offset.

@@ -17,6 +17,9 @@ func (s *Session) Send(ctx context.Context, ref iggy.TopicRef, batch produce.Bat
 	if err := s.allowSend(ctx, ref); err != nil {
 		return nil, err
 	}
+	if err := s.caller.Stamp(batch.Messages); err != nil {
+		return nil, err
+	}
 	s.addTrace(batch.Messages)
 	return s.service.cfg.Producer.Send(ctx, s.client, ref, batch)
 }
@@ -24,7 +27,7 @@ func (s *Session) Send(ctx context.Context, ref iggy.TopicRef, batch produce.Bat
 // allowSend keeps a token for a whole stream from writing to its queues' state topics, by name or by number.
 func (s *Session) allowSend(ctx context.Context, ref iggy.TopicRef) error {
 	err := s.allow(auth.Send, onTopic(ref))
-	if scope := s.caller.Scope; err != nil || scope == nil || scope.Topic != "" {
+	if scope := s.caller.Scope; err != nil || scope == nil || len(scope.Topics) > 0 {
 		return err
 	}
 	name, byName := ref.Topic.Name()
@@ -83,7 +86,7 @@ func (s *Session) SendOnce(ctx context.Context, send KeyedSend) (reply produce.R
 	if err != nil {
 		return reply, false, err
 	}
-	key := produce.IdempotencyKey{User: s.client.User(), Topic: layout.Topic, Key: send.Key}
+	key := produce.IdempotencyKey{User: s.client.User(), Voice: s.caller.Voice(), Topic: layout.Topic, Key: send.Key}
 	if layout.Topic == (iggy.TopicKey{}) {
 		key.Spelling = send.Topic
 	}

@@ -42,7 +42,7 @@ type Session struct {
 	// What the Session holds until it is closed.
 	memory, readerMemory buffer.Reservation
 	staysOpen            bool
-	tails                []*feed.Tail
+	readers              []*feed.Reader
 }
 
 // Open has Iggy check a caller's login, and counts the request.
@@ -55,7 +55,7 @@ func (s *Service) Open(ctx context.Context, caller Caller) (*Session, error) {
 	if caller.Forwarded {
 		return session, nil
 	}
-	if err := s.rate.Take(session.UserID()); err != nil {
+	if err := s.rate.Take(rateKey{session.UserID(), caller.Claims()}); err != nil {
 		session.Close()
 		return nil, err
 	}
@@ -65,8 +65,8 @@ func (s *Service) Open(ctx context.Context, caller Caller) (*Session, error) {
 // Close gives back all that the Session holds.
 func (s *Session) Close() {
 	s.FreeMemory()
-	for _, tail := range s.tails {
-		tail.Close()
+	for _, reader := range s.readers {
+		reader.Close()
 	}
 	if s.staysOpen {
 		s.service.streams.Close(s.UserID())

@@ -1,0 +1,100 @@
+package feed
+
+import (
+	"slices"
+
+	"iggy-gateway/internal/iggy"
+)
+
+// A Cursor is a reader's place in some topics of one stream.
+type Cursor struct {
+	// StreamHash tells a re-created topic from a foreign one with its name.
+	StreamHash uint32
+	// Turn is the index of the place to read first.
+	Turn   int
+	Places []Place
+}
+
+// A Place is a reader's position in every partition of a topic.
+type Place struct {
+	Topic    iggy.TopicKey
+	NameHash uint32
+	// Since, while it lies ahead, holds back messages that are older.
+	Since uint64
+	// Turn is the index of the position to read first.
+	Turn int
+	// Positions are for consecutive partitions.
+	Positions []Position
+}
+
+// NewestStamp returns the highest Stamp of the positions.
+func (p *Place) NewestStamp() uint64 {
+	var newest uint64
+	for _, position := range p.Positions {
+		newest = max(newest, position.Stamp)
+	}
+	return newest
+}
+
+func (p *Place) continuedBy(topic *iggy.Topic) bool {
+	return topic.Key().Continues(p.Topic, p.NewestStamp())
+}
+
+// alignedWith reports whether the Place has one position for each partition of this very topic.
+func (p *Place) alignedWith(topic *iggy.Topic) bool {
+	return p.Topic == topic.Key() && slices.EqualFunc(p.Positions, topic.Partitions, func(a Position, b iggy.Partition) bool { return a.Partition == b.ID })
+}
+
+func (p *Place) clone() *Place {
+	clone := *p
+	clone.Positions = slices.Clone(p.Positions)
+	return &clone
+}
+
+// placeOf returns the place in a topic, or else in an earlier one that had its name, or nil.
+func (c *Cursor) placeOf(topic *iggy.Topic) *Place {
+	var namesake *Place
+	nameHash := iggy.Hash(topic.Name)
+	for i := range c.Places {
+		place := &c.Places[i]
+		if place.continuedBy(topic) {
+			return place
+		}
+		if place.NameHash == nameHash {
+			namesake = place
+		}
+	}
+	return namesake
+}
+
+// Position is a place in one partition.
+type Position struct {
+	Partition uint32
+	Next      uint64
+	// Stamp is the timestamp of the message before Next, or 0 if there was none.
+	Stamp uint64
+	// Blur is how many of the lowest bits of Stamp are unknown, and zero. A wide cursor has no room for them.
+	Blur uint8
+}
+
+// after returns the position that follows a message.
+func after(partition uint32, mark iggy.Mark) Position {
+	return Position{Partition: partition, Next: mark.Offset + 1, Stamp: mark.Timestamp}
+}
+
+// follows reports whether a message is the one before the position.
+func (p Position) follows(mark iggy.Mark) bool {
+	return mark.Offset+1 == p.Next && mark.Timestamp>>p.Blur == p.Stamp>>p.Blur
+}
+
+// GapReason says what took a position away.
+type GapReason string
+
+// The reasons.
+const (
+	Retention        GapReason = "retention"
+	Purged           GapReason = "purged"
+	Crash            GapReason = "crash"
+	TopicRecreated   GapReason = "topic_recreated"
+	PartitionDeleted GapReason = "partition_deleted"
+)

@@ -1,0 +1,280 @@
+package feed
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"iggy-gateway/internal/backend"
+	"iggy-gateway/internal/iggy"
+)
+
+// A TailSink is also told of topics and of gaps, each before the messages that follow it.
+type TailSink interface {
+	Sink
+	Topic(name string)
+	Gap(partition uint32, reason GapReason)
+}
+
+// Follow says which topics of a stream to read, and from where.
+type Follow struct {
+	Stream iggy.Identifier
+	Topics []iggy.Identifier
+	// Cursor may be nil. Start is for the topics that it does not have.
+	Cursor *Cursor
+	Start  Start
+	// Partial allows a Cursor that lacks some of the topics.
+	Partial bool
+	Selection
+	// MostPartitions, if set, bounds those of all the topics together.
+	MostPartitions int
+}
+
+// A Reader follows whole topics. It is for one goroutine, and has to be closed.
+type Reader struct {
+	// Cursor is always just after what the sink was given last, even during Add and Gap.
+	Cursor Cursor
+
+	selection      Selection
+	mostPartitions int
+	// tails has one for each of the Cursor's places.
+	tails   []*tail
+	sleeper sleeper
+	turn    turn
+}
+
+// Result is what one read of a Reader did.
+type Result struct {
+	// Messages is how many were returned, of the Scanned that were looked at.
+	Messages, Scanned, Gaps int
+	CaughtUp                bool
+}
+
+// A turn is one go through a Reader's topics.
+type turn struct {
+	Result
+	Selection
+	into TailSink
+	// left is how many more messages the sink takes.
+	left   int
+	sifter Sifter
+}
+
+func (t *turn) over() bool { return t.left == 0 || t.sifter.Tired }
+
+// Follow returns a Reader.
+func (s *Service) Follow(ctx context.Context, c *backend.Client, f Follow) (*Reader, error) {
+	r := &Reader{selection: f.Selection, mostPartitions: f.MostPartitions}
+	r.Cursor = Cursor{StreamHash: hashOf(f.Stream), Places: make([]Place, len(f.Topics))}
+	for _, id := range f.Topics {
+		seen, err := s.Topic(ctx, c, iggy.TopicRef{Stream: f.Stream, Topic: id})
+		if err != nil {
+			return nil, err
+		}
+		if !slices.ContainsFunc(r.tails, func(t *tail) bool { return t.seen.Topic.Key() == seen.Topic.Key() }) {
+			r.tails = append(r.tails, newTail(seen, &r.Cursor.Places[len(r.tails)]))
+		}
+	}
+	r.Cursor.Places = r.Cursor.Places[:len(r.tails)]
+	if err := r.checkWidth(); err != nil {
+		return nil, err
+	}
+	if f.Cursor != nil {
+		if err := r.resume(ctx, f.Cursor, f.Partial); err != nil {
+			return nil, err
+		}
+	}
+	for _, t := range r.tails {
+		if t.place.Topic != (iggy.TopicKey{}) {
+			continue
+		}
+		if err := t.begin(ctx, f.Start); err != nil {
+			return nil, err
+		}
+	}
+	return r, nil
+}
+
+func hashOf(id iggy.Identifier) uint32 { return iggy.Hash(id.String()) }
+
+// resume takes from a cursor the places that it has for the Reader's topics.
+func (r *Reader) resume(ctx context.Context, cursor *Cursor, partial bool) error {
+	r.Cursor.Turn = cursor.Turn % len(r.tails)
+	complete, sameStream := true, cursor.StreamHash == r.Cursor.StreamHash
+	for _, t := range r.tails {
+		place := cursor.placeOf(t.seen.Topic)
+		if place == nil {
+			complete = false
+			continue
+		}
+		*t.place = *place.clone()
+		sameStream = sameStream || place.Topic == t.seen.Topic.Key()
+	}
+	if !sameStream {
+		var err error
+		if sameStream, err = r.tails[0].seen.streamIsAlso(ctx, cursor.StreamHash); err != nil {
+			return err
+		}
+	}
+	if !sameStream || !complete && !partial {
+		return iggy.Errorf(iggy.ForeignCursor, "The cursor belongs to another topic. Use it there, or start this one without a cursor.")
+	}
+	return nil
+}
+
+// streamIsAlso reports whether a hash is that of another way to spell the Snapshot's stream.
+func (s *Snapshot) streamIsAlso(ctx context.Context, hash uint32) (bool, error) {
+	stream, err := s.Client.Stream(ctx, s.Ref.Stream)
+	if iggy.CodeOf(err) == iggy.Forbidden {
+		return false, nil
+	}
+	if err != nil {
+		return false, err
+	}
+	name, _ := iggy.Name(stream.Name) // the zero Identifier matches nothing that a name would
+	return hash == hashOf(name) || hash == hashOf(iggy.Number(stream.ID)), nil
+}
+
+// Close stops watching the topics.
+func (r *Reader) Close() {
+	for _, t := range r.tails {
+		t.waiter.leave()
+	}
+	r.sleeper.stop()
+}
+
+// Partitions returns how many partitions the topics had when they were last seen.
+func (r *Reader) Partitions() (count int) {
+	for _, t := range r.tails {
+		count += len(t.seen.Topic.Partitions)
+	}
+	return count
+}
+
+func (r *Reader) checkWidth() error {
+	if count := r.Partitions(); r.mostPartitions > 0 && count > r.mostPartitions {
+		return iggy.Errorf(iggy.TooManyPartitions,
+			"A cursor covers %d partitions, and these are %d. Read fewer topics at once, read partitions one by one, or use a consumer group.", r.mostPartitions, count)
+	}
+	return nil
+}
+
+// StopAtEnds makes the Reader ignore what is written from now on.
+func (r *Reader) StopAtEnds() {
+	for _, t := range r.tails {
+		t.endsAll = true
+		for _, p := range t.seen.Topic.Partitions {
+			t.endAt(p.ID, p.End())
+		}
+	}
+}
+
+func (r *Reader) caughtUp() bool {
+	return !slices.ContainsFunc(r.tails, func(t *tail) bool { return !t.caughtUp })
+}
+
+// Read gives the sink the next messages, and waits for some if there are none.
+// A search that has taken LongestScan returns with none, and has not caught up.
+func (r *Reader) Read(ctx context.Context, count int, wait time.Duration, into TailSink) (Result, error) {
+	deadline := r.selection.deadlineAfter(wait)
+	r.turn = turn{Selection: r.selection, into: into, left: count}
+	switch {
+	case wait <= 0:
+		for _, t := range r.tails {
+			t.caughtUp = false
+		}
+	case r.caughtUp():
+		if !r.await(ctx, deadline) {
+			r.turn.CaughtUp = true
+			return r.turn.Result, nil
+		}
+	case len(r.tails) > 1: // one topic's backlog must not hide the others' news
+		r.join(ctx)
+		r.rouseThoseWithNews(time.Now())
+	}
+	for {
+		err := r.takeTurn(ctx)
+		if r.turn.Messages > 0 || r.turn.Gaps > 0 {
+			return r.turn.Result, nil // the cursor has moved, and the next read meets any failure again
+		}
+		if err != nil || r.turn.sifter.Tired || !r.await(ctx, deadline) {
+			return r.turn.Result, err
+		}
+	}
+}
+
+// takeTurn reads each topic that may have more.
+func (r *Reader) takeTurn(ctx context.Context) error {
+	r.turn.sifter, r.turn.CaughtUp = Sifter{Where: r.selection.Where}, false
+	first := r.Cursor.Turn
+	for i := 0; i < len(r.tails) && !r.turn.over(); i++ {
+		at := (first + i) % len(r.tails)
+		t := r.tails[at]
+		if t.caughtUp {
+			continue
+		}
+		if err := t.refresh(ctx); err != nil {
+			return err
+		}
+		if err := r.checkWidth(); err != nil {
+			return err
+		}
+		r.Cursor.Turn = (at + 1) % len(r.tails)
+		r.turn.into.Topic(t.seen.Name())
+		if err := t.read(ctx, &r.turn); err != nil {
+			return err
+		}
+	}
+	r.turn.CaughtUp = r.caughtUp()
+	return nil
+}
+
+// join makes sure that news of each topic will ring the bell. It returns how soon to read again for those of which that is not sure.
+func (r *Reader) join(ctx context.Context) (recheck time.Duration) {
+	r.sleeper.attend(ctx, r.tails[0].seen)
+	if !r.caughtUp() {
+		recheck = RetryPause
+	}
+	for _, t := range r.tails {
+		t.waiter.join(&r.sleeper, t.seen, r.selection.Where.Keys())
+		if t.caughtUp && t.waiter.subscription != nil && !t.relyOnSorter() {
+			t.caughtUp, recheck = false, sortPause
+		}
+	}
+	return recheck
+}
+
+// await reports whether to read again. Even if not, the next Read looks at the topics with the reader's own rights.
+func (r *Reader) await(ctx context.Context, deadline time.Time) bool {
+	began := time.Now()
+	if !deadline.After(began) {
+		return false
+	}
+	r.turn.into.Idle()
+	until := Until{Deadline: deadline, Recheck: r.join(ctx)}
+	woken := false
+	again := r.sleeper.sleep(began, until, func() bool {
+		woken = r.rouseThoseWithNews(began)
+		return woken
+	})
+	if woken {
+		return true
+	}
+	onlyRechecking := again && r.sleeper.revoked.Err() == nil
+	for _, t := range r.tails {
+		if !onlyRechecking || !t.caughtUp {
+			r.turn.Scanned += t.rouse(time.Now())
+		}
+	}
+	return again
+}
+
+func (r *Reader) rouseThoseWithNews(since time.Time) (some bool) {
+	for _, t := range r.tails {
+		if t.hasNews() {
+			r.turn.Scanned += t.rouse(since)
+			some = true
+		}
+	}
+	return some
+}

@@ -1,0 +1,129 @@
+package feed
+
+import (
+	"context"
+
+	"iggy-gateway/internal/backend"
+	"iggy-gateway/internal/iggy"
+)
+
+// A PollFunc fetches messages for one reader alone.
+type PollFunc func(context.Context, backend.Fetch) (*backend.Batch, error)
+
+// A scan passes a partition's messages to a taker, until that refuses one or has taken those that are wanted, or the partition ends.
+type scan struct {
+	// Fetch is the next poll. The scan chooses its Count and MaxBytes.
+	backend.Fetch
+	wanted int
+	// passedOver counts the messages that the taker had no use for.
+	passedOver int
+
+	seen *Snapshot
+	// poll, if set, fetches every message. Otherwise they come from the window where it has them.
+	poll  PollFunc
+	into  Sink
+	taker taker
+	again bool
+}
+
+// A taker says what it did with a message.
+type taker interface {
+	take(Message) (verdict, error)
+}
+
+type verdict uint8
+
+const (
+	refused verdict = iota
+	passedOver
+	taken
+)
+
+// sizeFetch asks for what is wanted. The rarer matches turn out to be, the further it reaches beyond that.
+func (s *scan) sizeFetch() {
+	const growth, searchBytes = 3, 1 << 20
+	s.Count, s.MaxBytes = s.wanted+growth*s.passedOver, max(s.into.Room(), 1)
+	if s.passedOver > 0 {
+		s.MaxBytes = searchBytes
+	}
+}
+
+// run returns the newest offset that the server mentioned.
+func (s *scan) run(ctx context.Context) (current uint64, err error) {
+	current = s.Partition.CurrentOffset
+	var check *windowCheck
+	if s.poll == nil {
+		check = s.seen.checkOf(s.Partition)
+	}
+	for more := true; more; more = more && s.From < s.Partition.End() {
+		s.sizeFetch()
+		var shared span
+		if check != nil {
+			if shared, err = s.seen.fromWindow(ctx, check, &s.Fetch, s.again); err != nil {
+				return current, err
+			}
+		}
+		if len(shared.messages) > 0 {
+			more, err = s.passShared(shared)
+		} else {
+			more, err = s.pollAndPass(ctx, &current)
+		}
+		if err != nil {
+			return current, err
+		}
+	}
+	if check != nil && s.From < s.Partition.End() {
+		s.seen.service.windows.noteStop(check.window, s.From)
+	}
+	return current, nil
+}
+
+func (s *scan) passShared(shared span) (more bool, err error) {
+	messages := shared.messages
+	if err := s.into.Reserve(min(len(messages)*messages[0].Size(), s.MaxBytes)); err != nil {
+		return false, err
+	}
+	return s.pass(messages, shared.run)
+}
+
+func (s *scan) pollAndPass(ctx context.Context, current *uint64) (more bool, err error) {
+	poll := s.poll
+	if poll == nil {
+		poll = s.seen.Client.Poll
+	}
+	s.Topic, s.Reserve = s.seen.Ref, s.into.Reserve
+	b, err := poll(ctx, s.Fetch)
+	if err != nil {
+		return false, err
+	}
+	defer b.Free()
+	*current = max(*current, b.Current())
+	return s.pass(b.Messages, nil)
+}
+
+func (s *scan) pass(messages []iggy.Message, held *run) (more bool, err error) {
+	room := s.into.Room()
+	for i := range messages {
+		outcome, err := s.taker.take(Message{&messages[i], held})
+		switch outcome {
+		case refused:
+			return false, err
+		case passedOver:
+			s.passedOver++
+		case taken:
+			s.wanted--
+		}
+		s.From = messages[i].Offset + 1
+		if s.wanted == 0 {
+			return false, nil
+		}
+	}
+	if len(messages) == 0 {
+		return false, nil
+	}
+	// After a large message, the next is not fetched only to be thrown away.
+	const large = 64 << 10
+	lastSize, left := len(messages[len(messages)-1].Payload), s.into.Room()
+	full := left < room && lastSize > large && lastSize > left
+	return !full, nil
+}

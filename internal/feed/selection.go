@@ -1,0 +1,57 @@
+package feed
+
+import (
+	"time"
+
+	"iggy-gateway/internal/filter"
+	"iggy-gateway/internal/iggy"
+)
+
+// LongestScan is about how long a read looks for matches before it answers with what it has.
+const LongestScan = 2 * time.Second
+
+// A Selection says which messages a reader wants. The zero value wants all.
+type Selection struct {
+	Where *filter.Filter
+	// Until, if set, ends each partition before its first message from that time on.
+	Until uint64
+}
+
+func (s Selection) endsBefore(m Message) bool { return s.Until != 0 && m.Timestamp >= s.Until }
+
+// deadlineAfter returns when a wait that begins now is over. No message that comes after Until is worth waiting for.
+func (s Selection) deadlineAfter(wait time.Duration) time.Time {
+	deadline := time.Now().Add(wait)
+	if s.Until != 0 && s.Until < uint64(deadline.UnixMicro()) {
+		return time.UnixMicro(int64(s.Until))
+	}
+	return deadline
+}
+
+// A Sifter applies a filter for one read, and says when that has taken long enough.
+type Sifter struct {
+	Where *filter.Filter
+	// Tired is true once the read should answer.
+	Tired bool
+
+	// The clock is read only every so many bytes, and for the first time when a read turns out to be long.
+	unclocked int
+	began     time.Time
+}
+
+// Match reports whether a message of a topic gets through the filter.
+func (s *Sifter) Match(topic *Snapshot, partition uint32, m *iggy.Message) bool {
+	if s.Where == nil {
+		return true
+	}
+	const clockedEvery = 64 << 10
+	s.unclocked += m.Size()
+	if s.unclocked >= clockedEvery || s.Where.Costly() {
+		now := time.Now()
+		if s.began.IsZero() {
+			s.began = now
+		}
+		s.unclocked, s.Tired = 0, now.Sub(s.began) >= LongestScan
+	}
+	return s.Where.Match(topic.Name(), partition, m)
+}

@@ -1,0 +1,112 @@
+package service
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"iggy-gateway/internal/auth"
+	"iggy-gateway/internal/iggy"
+)
+
+// MintToken returns a scoped token that acts with the Session's login.
+func (s *Session) MintToken(ctx context.Context, scope auth.Scope, life time.Duration) (auth.Minted, error) {
+	narrowed, err := s.caller.Narrow(scope, life, time.Now())
+	if err != nil {
+		return auth.Minted{}, err
+	}
+	if err := s.client.ConfirmUser(ctx); err != nil {
+		return auth.Minted{}, err
+	}
+	soonest, latest, err := s.loginExpiry(ctx)
+	if err != nil {
+		return auth.Minted{}, err
+	}
+	narrowed.Expires = earlier(narrowed.Expires, latest)
+	minted := auth.Minted{Token: s.service.Tokens.Seal(narrowed), Expires: earlier(narrowed.Expires, soonest)}
+	if len(minted.Token) > auth.LongestToken {
+		return auth.Minted{}, iggy.Errorf(iggy.InvalidField,
+			"The token would have %d characters, and may have %d. Give it fewer topics, claims or headers, or a shorter where.", len(minted.Token), auth.LongestToken)
+	}
+	if minted.Warnings, err = s.missingFrom(ctx, scope); err != nil {
+		return auth.Minted{}, err
+	}
+	if !minted.Expires.Equal(narrowed.Expires) {
+		minted.Warnings = append(minted.Warnings,
+			"One of the user's personal access tokens expires at expires_at, and Iggy does not say which is in use. If it is another, this token works for longer.")
+	}
+	return minted, nil
+}
+
+// earlier takes a zero time for never.
+func earlier(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
+}
+
+// loginExpiry returns the soonest and the latest that the Session's login can expire. Zero is never.
+// Iggy lists a user's personal access tokens, but does not say with which of them a connection has logged in.
+func (s *Session) loginExpiry(ctx context.Context) (soonest, latest time.Time, err error) {
+	if !s.caller.Login.IsToken() {
+		return soonest, latest, nil
+	}
+	tokens, err := s.client.Tokens(ctx)
+	if err != nil {
+		return soonest, latest, err
+	}
+	now, someNeverExpires := time.Now(), false
+	for _, token := range tokens {
+		expires := time.UnixMicro(int64(token.ExpiresAt))
+		switch {
+		case token.ExpiresAt == 0 || token.ExpiresAt == iggy.Unlimited:
+			someNeverExpires = true
+		case expires.After(now):
+			soonest = earlier(soonest, expires)
+			if expires.After(latest) {
+				latest = expires
+			}
+		}
+	}
+	if someNeverExpires {
+		latest = time.Time{}
+	}
+	return soonest, latest, nil
+}
+
+// missingFrom warns of a scope's stream or topics that do not exist, as far as the user may look.
+func (s *Session) missingFrom(ctx context.Context, scope auth.Scope) (warnings []string, _ error) {
+	stream, _ := iggy.Name(scope.Stream) // the names have been checked
+	noStream := []string{fmt.Sprintf("There is no stream %q. The token is of no use until there is.", scope.Stream)}
+	if len(scope.Topics) == 0 {
+		_, err := s.client.Stream(ctx, stream)
+		if iggy.CodeOf(err) == iggy.StreamNotFound {
+			return noStream, nil
+		}
+		return nil, unlessRefused(err)
+	}
+	for _, name := range scope.Topics {
+		topic, _ := iggy.Name(name)
+		_, err := s.service.cfg.Feeds.Counters(ctx, s.client, iggy.TopicRef{Stream: stream, Topic: topic})
+		switch iggy.CodeOf(err) {
+		case iggy.StreamNotFound:
+			return noStream, nil
+		case iggy.TopicNotFound, iggy.NotFound:
+			warnings = append(warnings, fmt.Sprintf("Stream %q has no topic %q. The token covers it once it is created.", scope.Stream, name))
+		default:
+			if err := unlessRefused(err); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return warnings, nil
+}
+
+func unlessRefused(err error) error {
+	if slices.Contains([]iggy.Code{iggy.Forbidden, iggy.NotFound}, iggy.CodeOf(err)) {
+		return nil
+	}
+	return err
+}
