@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { newPage, sees } from "./support/browser.js";
 import { numbered, orders, startGateway, startSandbox } from "./support/gateway.js";
+import { startRelay } from "./support/proxy.js";
 
 /** @typedef {import("playwright-core").Page} Page */
 /** @typedef {Awaited<ReturnType<typeof startGateway>>} Gateway */
@@ -310,4 +311,30 @@ consoleTest("it follows the dark preference and fits a narrow screen", async (pa
 
   await page.setViewportSize({ width: 340, height: 700 });
   assert.equal(await page.evaluate(() => document.documentElement.scrollWidth - document.documentElement.clientWidth), 0);
+});
+
+consoleTest("eight tabs all follow a topic, and can still send", async (first, gateway) => {
+  await gateway.createOrders();
+  const pages = [first];
+  while (pages.length < 8) pages.push(await first.context().newPage());
+  for (const page of pages) await openOrders(page, gateway);
+  await fill(pages[7], { Payload: "[8]" }, "Send");
+  for (const page of pages) await sees(region(page, "Live tail"), "[8]");
+});
+
+test("the console says when its connection has gone silent, and misses nothing", { timeout: 120_000 }, async (t) => {
+  const gateway = await startGateway(t, ["--sandbox"]);
+  await gateway.createOrders();
+  const relay = await startRelay(t, gateway.url);
+  const page = await newPage(t);
+  await openOrders(page, { ...gateway, url: relay.url });
+  relay.silence();
+  await gateway.send(["unheard"]);
+  await warns(page, "gone silent");
+  await sees(page, "Reconnecting");
+  await sees(region(page, "Message rate"), "Unknown");
+  relay.mend();
+  page.setDefaultTimeout(90_000);
+  await sees(page, "unheard");
+  await sees(page, "Live");
 });

@@ -1,31 +1,18 @@
-// Pages on other origins: the manual's EventSource example, and a page that has no business here.
+// Pages on other origins: the manual's example, and a page that has no business here.
 
 import assert from "node:assert/strict";
-import { once } from "node:events";
 import { readFile } from "node:fs/promises";
-import { createServer } from "node:http";
 import { test } from "node:test";
 import { newPage, sees } from "./support/browser.js";
 import { numbered, orders, startGateway, startSandbox } from "./support/gateway.js";
+import { servePage } from "./support/proxy.js";
 
 const example = await readFile(new URL("../../docs/examples/tail.html", import.meta.url));
 const options = { timeout: 120_000 };
 
-/**
- * Serves a page on an origin of its own, and returns that origin.
- * @param {import("node:test").TestContext} t
- * @param {Buffer | string} html
- */
-async function serve(t, html) {
-  const server = createServer((_, response) => response.writeHead(200, { "content-type": "text/html" }).end(html));
-  await once(server.listen(0, "127.0.0.1"), "listening");
-  t.after(() => server.close().closeAllConnections());
-  return `http://127.0.0.1:${/** @type {import("node:net").AddressInfo} */ (server.address()).port}`;
-}
-
 for (const signal of /** @type {const} */ (["SIGTERM", "SIGKILL"])) {
   test(`the example follows a topic through ${signal} and a restart with no gap or repeat`, options, async (t) => {
-    const origin = await serve(t, example);
+    const origin = await servePage(t, example);
     const flags = ["--backend", await startSandbox(t), "--secret", "a secret that the replicas of this test share", "--cors-origin", origin];
     let gateway = await startGateway(t, flags);
     const other = await startGateway(t, flags);
@@ -52,7 +39,7 @@ for (const signal of /** @type {const} */ (["SIGTERM", "SIGKILL"])) {
     // The first outage comes before any message, when the page has only the opening position to go on from.
     for (const round of [1, 2]) {
       await gateway.stop(signal);
-      await sees(page, "Reconnecting");
+      await page.getByText("Reconnecting").waitFor();
       await send(`down${round}`);
       gateway = await startGateway(t, flags, gateway.host);
       await send(`up${round}`);
@@ -65,18 +52,28 @@ for (const signal of /** @type {const} */ (["SIGTERM", "SIGKILL"])) {
   });
 }
 
-test("the example says when its token is for another topic", options, async (t) => {
-  const origin = await serve(t, example);
+test("the example says why it is refused, and goes on with a new token", options, async (t) => {
+  const origin = await servePage(t, example);
   const gateway = await startGateway(t, ["--sandbox", "--cors-origin", origin]);
   await gateway.createOrders();
-  const { token } = await gateway.call("POST", "/tokens", { stream: "shop", topic: "refunds", actions: ["read"] });
   const page = await newPage(t);
-  await page.goto(`${origin}/tail.html#${new URLSearchParams({ gateway: gateway.url, stream: "shop", topic: "orders", token })}`);
-  await page.getByText("Refused").waitFor();
+  /** @param {object} grant */
+  async function give(grant) {
+    const { token } = await gateway.call("POST", "/tokens", { stream: "shop", actions: ["read"], ...grant });
+    await page.goto(`${origin}/tail.html#${new URLSearchParams({ gateway: gateway.url, stream: "shop", topic: "orders", token })}`);
+  }
+  await give({ topic: "refunds" });
+  await page.getByText("scope is another").waitFor();
+  await give({ ttl: "8s" });
+  await sees(page, "Live");
+  await page.getByText("The token expired").waitFor();
+  await gateway.send(["meanwhile"]);
+  await give({});
+  await sees(page, "meanwhile");
 });
 
 test("only a page on an allowed origin can write, even with a good token", options, async (t) => {
-  const [allowed, stranger] = [await serve(t, "<p>allowed"), await serve(t, "<p>stranger")];
+  const [allowed, stranger] = [await servePage(t, "<p>allowed"), await servePage(t, "<p>stranger")];
   const gateway = await startGateway(t, ["--sandbox", "--cors-origin", allowed]);
   await gateway.createOrders();
   const { token } = await gateway.call("POST", "/tokens", { stream: "shop", topic: "orders", actions: ["send"] });

@@ -1,5 +1,7 @@
 // The gateway's public API: paths, shapes and problems.
 
+import { follow } from "./client.js";
+
 /** @typedef {{name: string, size_bytes: number, messages_count: number, topics_count: number}} Stream */
 /** @typedef {{id: number, current_offset: number, size_bytes: number, messages_count: number}} Partition */
 /**
@@ -9,11 +11,10 @@
 /** @typedef {Topic & {partitions: Partition[]}} TopicDetails */
 /** @typedef {{name: string, partitions_count: number, members_count: number}} Group */
 /** @typedef {{partition_id: number, lag: number}} Offset */
-/**
- * @typedef {{partition_id: number, offset: number, timestamp: number, id: string, headers: Record<string, string>,
- *   raw_headers?: string, payload_text?: string, payload_base64?: string}} Message
- */
 /** @typedef {{authorization: string, signal?: AbortSignal, onRefused?: (problem: Problem) => void}} Caller */
+
+/** After so long without an answer, a connection is taken for dead. */
+const patienceMillis = 8000;
 
 /** A failure, worded for the user. The status is 0 if no answer came. */
 export class Problem extends Error {
@@ -59,7 +60,9 @@ export class Client {
    * @returns {Promise<any>}
    */
   async get(path) {
-    return (await this.open(path)).json();
+    const { signal } = this.#caller;
+    const timeout = AbortSignal.timeout(patienceMillis);
+    return this.#request(path, { signal: signal ? AbortSignal.any([signal, timeout]) : timeout });
   }
 
   /**
@@ -69,26 +72,45 @@ export class Client {
    */
   async post(path, body) {
     // Leaving the page must not cut a write short.
-    return (await this.open(path, { method: "POST", body: JSON.stringify(body), signal: null })).json();
+    return this.#request(path, { method: "POST", body: JSON.stringify(body) });
   }
 
   /**
-   * Returns a successful response with its body unread, or throws a Problem.
+   * @param {string} path
+   * @param {import("./client.js").Options} options
+   * @param {(problem: Problem | null) => void} onStatus is given null when the feed is live
+   */
+  follow(path, options, onStatus) {
+    return follow(path, {
+      ...options,
+      headers: { authorization: this.#caller.authorization },
+      heartbeat: patienceMillis / 2,
+      onStatus: ({ live, reason = "", code, status = 0 }) => onStatus(live ? null : this.#refusal({ status, code, detail: reason })),
+    });
+  }
+
+  /**
+   * Returns the body of a successful response, or throws a Problem.
    * @param {string} path
    * @param {RequestInit} options
    */
-  async open(path, options = {}) {
-    const { authorization, signal, onRefused } = this.#caller;
-    const response = await fetch(path, { headers: { authorization }, cache: "no-store", signal, ...options }).catch(() => {
+  async #request(path, options) {
+    const unanswered = () => {
       const doubt = options.method ? " It may have carried out the request." : "";
       throw new Problem({ status: 0, detail: `The gateway did not answer.${doubt}` });
-    });
-    if (response.ok) return response;
+    };
+    const response = await fetch(path, { headers: { authorization: this.#caller.authorization }, cache: "no-store", ...options }).catch(unanswered);
+    if (response.ok) return response.json().catch(unanswered);
     // A proxy in front of the gateway may answer with anything.
     const body = await response.json().catch(() => null);
     const { status } = response;
-    const problem = new Problem({ status, code: body?.code, detail: body?.detail ?? `The request failed with status ${status}.` });
-    if (status === 401) onRefused?.(problem);
-    throw problem;
+    throw this.#refusal({ status, code: body?.code, detail: body?.detail ?? `The request failed with status ${status}.` });
+  }
+
+  /** @param {{status: number, detail: string, code?: string}} details */
+  #refusal(details) {
+    const problem = new Problem(details);
+    if (problem.status === 401) this.#caller.onRefused?.(problem);
+    return problem;
   }
 }

@@ -3,7 +3,7 @@
 import { h } from "./dom.js";
 import { counted, time } from "./format.js";
 
-/** @typedef {import("./api.js").Message} Message */
+/** @typedef {import("./client.js").Message} Message */
 
 export const mostRows = 200;
 const mostCharacters = 4000;

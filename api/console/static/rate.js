@@ -41,6 +41,11 @@ export function rateCard() {
     last = { at, total };
   }
 
+  /** Withdraws the figure while the topic cannot be read. */
+  function interrupt() {
+    current.textContent = "Unknown";
+  }
+
   draw();
-  return { element: card("Message rate", [current], body), sample };
+  return { element: card("Message rate", [current], body), sample, interrupt };
 }

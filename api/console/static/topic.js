@@ -38,7 +38,10 @@ export function topicPage(client, signal, stream, name) {
 
   const refresh = keepFresh(signal, alert, async () => {
     /** @type {import("./api.js").TopicDetails} */
-    const topic = await client.get(path);
+    const topic = await client.get(path).catch((error) => {
+      rate.interrupt();
+      throw error;
+    });
     say(summary, summaryOf(topic));
     rate.sample(topic.partitions);
     update(sizes, barChart(topic.partitions.map((p) =>

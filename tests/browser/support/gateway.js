@@ -48,6 +48,9 @@ export async function startSandbox(t, dialect = "0.9") {
   return (await start(t, ["sandbox", "--listen", "127.0.0.1:0", "--dialect", dialect], "address")).address;
 }
 
+/** Returns the server that IGGY_TEST_BACKEND names, or else a new sandbox. @param {TestContext} t */
+export const startBackend = async (t) => process.env.IGGY_TEST_BACKEND || startSandbox(t);
+
 /**
  * @param {TestContext} t
  * @param {string[]} flags

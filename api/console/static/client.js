@@ -1,0 +1,350 @@
+// Follows an iggy-gateway feed from a page, and neither skips nor repeats a message.
+//
+//   const feed = follow(`${gateway}/streams/shop/events?topic=orders&topic=payments`, {
+//     token: () => fetch("/my/token").then((response) => response.text()),
+//     onMessage: (message) => console.log(message.topic, message.payload_json),
+//   });
+
+/**
+ * @typedef {object} Message It has exactly one of the payload fields.
+ * @property {string} [topic] on a feed of several topics
+ * @property {number} partition_id
+ * @property {number} offset
+ * @property {number} timestamp Unix microseconds
+ * @property {string} id
+ * @property {Record<string, string>} headers
+ * @property {string} [raw_headers]
+ * @property {unknown} [payload_json]
+ * @property {string} [payload_text]
+ * @property {string} [payload_base64]
+ */
+/** @typedef {{topic?: string, partition_id: number, reason: string}} Gap Messages were deleted before they were read. */
+/**
+ * @typedef {object} Status
+ * @property {boolean} live
+ * @property {string} [reason] why not, in words
+ * @property {string} [code] the gateway's error code, if it gave one
+ * @property {number} [status] the HTTP status, or 0 if no answer came
+ * @property {boolean} [stopped] true if the request itself is wrong, so that it is not tried again
+ */
+/**
+ * @typedef {object} Options
+ * @property {string | (() => string | Promise<string>)} [token] A function is asked again whenever its last token is refused.
+ * @property {Record<string, string>} [headers] more request headers
+ * @property {string} [cursor] where an earlier feed ended
+ * @property {number} [heartbeat] Milliseconds between the gateway's signs of life, up to 15000. After two are missed, the feed reconnects.
+ * @property {(message: Message) => void} [onMessage]
+ * @property {(gap: Gap) => void} [onGap]
+ * @property {(status: Status) => void} [onStatus] called whenever the status changes
+ */
+
+/**
+ * Follows a topic's or a stream's /events until the feed is closed.
+ * @param {string | URL} url
+ * @param {Options} options
+ * @returns {{readonly cursor: string | undefined, close: () => void}}
+ */
+export function follow(url, options = {}) {
+  const feed = new Feed(new URL(url, globalThis.location?.href), options);
+  void feed.run();
+  return {
+    get cursor() {
+      return feed.cursor;
+    },
+    close: () => feed.closing.abort(),
+  };
+}
+
+const firstRetryMillis = 250;
+const longestRetryMillis = 5000;
+const pollMillis = 1000;
+const startParameters = ["start", "since", "last", "cursor"];
+
+class Failure extends Error {
+  /** @param {{status: number, detail: string, code?: string}} problem */
+  constructor({ status, detail, code }) {
+    super(detail);
+    this.status = status;
+    this.code = code;
+  }
+}
+
+class Feed {
+  closing = new AbortController();
+  /** Failures since the feed was last live. */
+  #failures = 0;
+  #lastStatus = "";
+  /** @type {string | undefined} */
+  #token;
+  #url;
+  #options;
+  #heartbeat;
+
+  /**
+   * @param {URL} url
+   * @param {Options} options
+   */
+  constructor(url, options) {
+    this.#url = url;
+    this.#options = options;
+    this.#heartbeat = Math.min(options.heartbeat ?? 10_000, 15_000);
+    this.cursor = options.cursor;
+  }
+
+  async run() {
+    while (!this.closing.signal.aborted) {
+      // A start that takes long, such as a search for a time in many partitions, gets longer with each attempt.
+      const attempt = new Attempt(this.closing.signal, 2 * this.#heartbeat * Math.min(1 + this.#failures, 3));
+      const pause = await this.#connect(attempt).catch((/** @type {unknown} */ error) => this.#fail(attempt.explain(error)));
+      attempt.end();
+      await sleep(pause, this.closing.signal);
+    }
+  }
+
+  /** Reads for as long as one request lasts, and returns the pause before the next. @param {Attempt} attempt */
+  async #connect(attempt) {
+    const headers = new Headers(this.#options.headers);
+    this.#token ??= await attempt.within(this.#newToken());
+    if (this.#token !== undefined) headers.set("authorization", `Bearer ${this.#token}`);
+    if (await withStreamSlot(this.#url.origin, () => this.#stream(attempt, headers))) return 0;
+    return (await this.#poll(attempt, headers)) ? pollMillis : 0;
+  }
+
+  async #newToken() {
+    const { token } = this.#options;
+    try {
+      return (typeof token === "function" ? await token() : token)?.trim();
+    } catch (error) {
+      throw new Failure({ status: 0, detail: `The page could not get a token: ${error instanceof Error ? error.message : error}` });
+    }
+  }
+
+  /**
+   * @param {Attempt} attempt
+   * @param {Headers} headers
+   */
+  async #stream(attempt, headers) {
+    const url = new URL(this.#url);
+    url.searchParams.set("wait", `${this.#heartbeat}ms`);
+    if (this.cursor) headers.set("last-event-id", this.cursor);
+    const response = await request(url, headers, attempt.signal);
+    for await (const { event, id, data } of readEvents(response, () => attempt.heard(2 * this.#heartbeat))) {
+      if (this.closing.signal.aborted) return;
+      if (event === "end") throw new Failure(JSON.parse(data));
+      // The cursor moves first, so that a handler which keeps it, or closes the feed, does not get this event again.
+      this.cursor = id ?? this.cursor;
+      if (event === undefined) notify(this.#options.onMessage, JSON.parse(data));
+      if (event === "gap") notify(this.#options.onGap, JSON.parse(data));
+      this.#succeed();
+      if (mustYieldSlot()) return;
+    }
+    throw new Failure({ status: 0, detail: "The connection was closed." });
+  }
+
+  /**
+   * Reads the same feed with a request that does not wait, and returns whether that has caught up.
+   * @param {Attempt} attempt
+   * @param {Headers} headers
+   */
+  async #poll(attempt, headers) {
+    const url = new URL(this.#url);
+    url.pathname = url.pathname.replace(/events$/, "messages");
+    url.searchParams.delete("wait");
+    if (this.cursor) {
+      for (const name of startParameters) url.searchParams.delete(name);
+      url.searchParams.set("cursor", this.cursor);
+    } else if (!startParameters.some((name) => url.searchParams.has(name))) {
+      url.searchParams.set("start", "newest");
+    }
+    /** @type {{messages: Message[], gaps: Gap[], cursor: string, caught_up: boolean}} */
+    const reply = await (await request(url, headers, attempt.signal)).json();
+    // One cursor stands for the whole reply, so all of it is passed on even if a handler closes the feed.
+    this.cursor = reply.cursor;
+    for (const gap of reply.gaps) notify(this.#options.onGap, gap);
+    for (const message of reply.messages) notify(this.#options.onMessage, message);
+    this.#succeed();
+    return reply.caught_up || reply.messages.length === 0;
+  }
+
+  #succeed() {
+    this.#failures = 0;
+    this.#report({ live: true });
+  }
+
+  /** Returns the pause before the next attempt. @param {Failure} failure */
+  #fail({ message, code, status }) {
+    // A proxy's own 400 has no code, and may pass.
+    const stopped = code !== undefined && (status === 400 || status === 422);
+    // The page's server may have answered with an error page for a token, which a browser refuses to send at all.
+    const unexplained = code === undefined && this.#failures > 0;
+    if (status === 401 || status === 403 || unexplained) this.#token = undefined;
+    this.#report({ live: false, reason: message, code, status, stopped });
+    if (stopped) this.closing.abort();
+    const longest = Math.min(firstRetryMillis * 2 ** this.#failures++, longestRetryMillis);
+    return longest * (1 + Math.random()) / 2; // so that pages do not all come back at once
+  }
+
+  /** @param {Status} status */
+  #report(status) {
+    const text = JSON.stringify(status);
+    if (text === this.#lastStatus || this.closing.signal.aborted) return;
+    this.#lastStatus = text;
+    notify(this.#options.onStatus, status);
+  }
+}
+
+/** One request, which is given up when the feed is closed or nothing is heard for too long. */
+class Attempt {
+  #ending = new AbortController();
+  #silent = false;
+  /** @type {ReturnType<typeof setTimeout> | undefined} */
+  #timer;
+  signal = this.#ending.signal;
+
+  /**
+   * @param {AbortSignal} closing
+   * @param {number} patience in milliseconds
+   */
+  constructor(closing, patience) {
+    closing.addEventListener("abort", () => this.end(), { signal: this.signal });
+    this.heard(patience);
+  }
+
+  /** @param {number} patience */
+  heard(patience) {
+    clearTimeout(this.#timer);
+    this.#timer = setTimeout(() => {
+      this.#silent = true;
+      this.end();
+    }, patience);
+  }
+
+  end() {
+    clearTimeout(this.#timer);
+    this.#ending.abort();
+  }
+
+  /**
+   * @template T
+   * @param {Promise<T>} work
+   * @returns {Promise<T>}
+   */
+  within(work) {
+    return new Promise((resolve, reject) => {
+      this.signal.addEventListener("abort", reject);
+      work.then(resolve, reject);
+    });
+  }
+
+  /** @param {unknown} error */
+  explain(error) {
+    if (error instanceof Failure) return error;
+    return new Failure({ status: 0, detail: this.#silent ? "The connection has gone silent." : "The gateway cannot be reached." });
+  }
+}
+
+/**
+ * Returns a successful response with its body unread.
+ * @param {URL} url
+ * @param {Headers} headers
+ * @param {AbortSignal} signal
+ */
+async function request(url, headers, signal) {
+  const response = await fetch(url, { headers, signal, cache: "no-store" });
+  if (response.ok) return response;
+  const problem = await response.json().catch(() => null); // a proxy may answer with anything
+  const { status } = response;
+  throw new Failure({ status, code: problem?.code, detail: problem?.detail ?? `The request failed with status ${status}.` });
+}
+
+/**
+ * Yields each whole event in the gateway's framing, which has one line for each field.
+ * Unlike EventSource, a fetch can carry an Authorization header and show why it was refused.
+ * @param {Response} response
+ * @param {() => void} onBytes
+ */
+async function* readEvents(response, onBytes) {
+  if (!response.body) return;
+  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+  /** @type {{event?: string, id?: string, data: string}} */
+  let event = { data: "" };
+  let unfinished = "";
+  for (let chunk = await reader.read(); !chunk.done; chunk = await reader.read()) {
+    onBytes();
+    const lines = chunk.value.split("\n");
+    lines[0] = unfinished + lines[0];
+    unfinished = lines.pop() ?? "";
+    for (const line of lines) {
+      const name = line.slice(0, line.indexOf(": "));
+      if (name === "event" || name === "id" || name === "data") {
+        event[name] = line.slice(name.length + 2);
+      } else if (line === "") {
+        if (event.data) yield event;
+        event = { data: "" };
+      }
+    }
+  }
+}
+
+// A browser opens six HTTP/1.1 connections to a host, for all its tabs together, and a seventh request waits for ever.
+// So only some feeds hold a connection, and the others poll. Web Locks count them across tabs. A page that is not
+// served over HTTPS or from localhost has none, so it counts its own, and holds none while it is hidden.
+const mostStreams = 4;
+/** @type {LockManager | undefined} */
+const locks = globalThis.navigator?.locks;
+let ownStreams = 0;
+
+const mustYieldSlot = () => !locks && globalThis.document?.hidden === true;
+
+/**
+ * Runs `stream` if a slot is free, and returns whether one was.
+ * @param {string} origin
+ * @param {() => Promise<void>} stream
+ */
+async function withStreamSlot(origin, stream) {
+  if (!locks) {
+    if (ownStreams === mostStreams || mustYieldSlot()) return false;
+    ownStreams++;
+    await stream().finally(() => ownStreams--);
+    return true;
+  }
+  for (let slot = 0; slot < mostStreams; slot++) {
+    const ran = await locks.request(`iggy-gateway ${origin} ${slot}`, { ifAvailable: true }, async (lock) => {
+      if (lock) await stream();
+      return lock !== null;
+    });
+    if (ran) return true;
+  }
+  return false;
+}
+
+/**
+ * A handler's own failure is the page's to see, and does not disturb the feed.
+ * @template T
+ * @param {((value: T) => void) | undefined} handler
+ * @param {T} value
+ */
+function notify(handler, value) {
+  try {
+    handler?.(value);
+  } catch (error) {
+    (globalThis.reportError ?? console.error)(error);
+  }
+}
+
+/**
+ * @param {number} millis
+ * @param {AbortSignal} signal ends the sleep early
+ * @returns {Promise<void>}
+ */
+function sleep(millis, signal) {
+  return new Promise((resolve) => {
+    const timer = setTimeout(wake, signal.aborted ? 0 : millis);
+    signal.addEventListener("abort", wake);
+    function wake() {
+      clearTimeout(timer);
+      signal.removeEventListener("abort", wake);
+      resolve();
+    }
+  });
+}
