@@ -1,18 +1,13 @@
 package main
 
 import (
-	"bufio"
-	"bytes"
-	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"net/url"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -20,20 +15,50 @@ import (
 )
 
 // fanOut is a workload of event streams on one topic.
-type fanOut struct{ streams, perSecond int }
+type fanOut struct {
+	streams, perSecond int
+	// With perUser, each message is for one of the streams. Otherwise it is for all.
+	perUser bool
+	// batch is how many messages a request publishes.
+	batch int
+}
 
-var fanOuts = []fanOut{{1000, 100}, {5000, 10}}
+var fanOuts = []fanOut{{1000, 100, false, 1}, {5000, 10, false, 1}, {5000, 1000, true, 1}, {5000, 1000, true, 10}}
 
 func (f fanOut) String() string {
-	return fmt.Sprintf("%d streams, %d messages/s", f.streams, f.perSecond)
+	name := fmt.Sprintf("%d streams, %d messages/s", f.streams, f.perSecond)
+	if f.perUser {
+		name = fmt.Sprintf("%d users' streams, %d messages/s, %d to a request", f.streams, f.perSecond, f.batch)
+	}
+	return name
 }
+
+// audience returns who the nth message is for, and who the nth stream's reader is.
+func (f fanOut) audience(n int) string {
+	if f.perUser {
+		return fmt.Sprint("user", n%f.streams)
+	}
+	return "all"
+}
+
+type publication struct{ audience, document string }
 
 // A feedServer is where streams are opened and messages published.
 type feedServer struct {
-	eventsURL, authorization string
-	publish                  func(document string) error
+	// subscribe returns the URL of a reader's stream, and any Authorization.
+	subscribe func(audience string) (eventsURL, authorization string, err error)
+	publish   func([]publication) error
 	// pids are the processes whose CPU time counts.
 	pids []int
+}
+
+// list returns the elements of a JSON array, each from a format that takes an audience and a document.
+func list(format string, publications []publication) string {
+	elements := make([]string, len(publications))
+	for i, p := range publications {
+		elements[i] = fmt.Sprintf(format, p.audience, p.document)
+	}
+	return strings.Join(elements, ",")
 }
 
 type feedResult struct {
@@ -64,11 +89,17 @@ func compareFeeds(rig *rig, only *regexp.Regexp) error {
 	}
 	defer stop(process)
 	centrifugo := feedServer{
-		eventsURL: fmt.Sprintf("http://%s/connection/uni_sse?cf_connect=%s", address, url.QueryEscape(`{"subs":{"bench":{}}}`)),
-		pids:      []int{process.Process.Pid},
-		publish: func(document string) error {
-			_, err := callWith[struct{}](http.Header{"X-Api-Key": {rig.stream}}, http.MethodPost,
-				fmt.Sprintf("http://%s/api/publish", address), `{"channel":"bench","data":`+document+`}`)
+		pids: []int{process.Process.Pid},
+		subscribe: func(channel string) (string, string, error) {
+			return fmt.Sprintf("http://%s/connection/uni_sse?cf_connect=%s", address, url.QueryEscape(`{"subs":{"`+channel+`":{}}}`)), "", nil
+		},
+		publish: func(publications []publication) error {
+			const one = `{"channel":%q,"data":%s}`
+			method, body := "publish", list(one, publications)
+			if len(publications) > 1 {
+				method, body = "batch", `{"commands":[`+list(`{"publish":`+one+`}`, publications)+`]}`
+			}
+			_, err := callWith[struct{}](http.Header{"X-Api-Key": {rig.stream}}, http.MethodPost, fmt.Sprintf("http://%s/api/%s", address, method), body)
 			return err
 		},
 	}
@@ -90,7 +121,7 @@ func compareFeeds(rig *rig, only *regexp.Regexp) error {
 		yield := func(r feedResult) float64 { return float64(r.deliveries) / r.cpuSeconds }
 		p50 := func(r feedResult) float64 { return r.p50.Seconds() * 1e3 }
 		p99 := func(r feedResult) float64 { return r.p99.Seconds() * 1e3 }
-		fmt.Printf("| %s | %s | %s | **%.2f** | %.0f / %.0f | %.0f / %.0f | **%.2f** | %.0f |\n",
+		fmt.Printf("| %s | %s | %s | **%.2f** | %.1f / %.1f | %.1f / %.1f | **%.2f** | %.0f |\n",
 			work, spread(ours, yield), spread(theirs, yield), median(ours, yield)/median(theirs, yield), median(ours, p50), median(ours, p99),
 			median(theirs, p50), median(theirs, p99), median(ours, p99)/median(theirs, p99), memory(rig.gateway.Process.Pid, "VmHWM"))
 	}
@@ -103,40 +134,54 @@ func (r *rig) feedThroughGateway(work fanOut) (feedResult, error) {
 		return feedResult{}, err
 	}
 	topicURL := r.url + r.topicPath(topic)
+	format := `{"payload_json":%[2]s}`
 	gateway := feedServer{
-		eventsURL: topicURL + "/events", authorization: r.basic, pids: []int{r.gateway.Process.Pid, r.serverPID},
-		publish: func(document string) error {
-			_, err := call[struct{}](r.basic, http.MethodPost, topicURL+"/messages", `{"messages":[{"payload_json":`+document+`}]}`)
+		pids:      []int{r.gateway.Process.Pid, r.serverPID},
+		subscribe: func(string) (string, string, error) { return topicURL + "/events", r.basic, nil },
+		publish: func(publications []publication) error {
+			_, err := call[struct{}](r.basic, http.MethodPost, topicURL+"/messages", `{"messages":[`+list(format, publications)+`]}`)
 			return err
 		},
+	}
+	if work.perUser {
+		format = `{"headers":{"user":%q},"payload_json":%s}`
+		gateway.subscribe = func(user string) (string, string, error) {
+			grant := fmt.Sprintf(`{"stream":%q,"actions":["read"],"claims":{"user":%q},"where":"headers.user == claims.user"}`, r.stream, user)
+			minted, err := call[struct{ Token string }](r.basic, http.MethodPost, r.url+"/tokens", grant)
+			return topicURL + "/events", "Bearer " + minted.Token, err
+		}
 	}
 	return gateway.measure(work)
 }
 
-// measure fails unless every stream gets every message. A delay runs from when a message was due to be published.
+// measure fails unless every stream gets its messages. A delay runs from when a message was due to be published.
 func (s *feedServer) measure(work fanOut) (feedResult, error) {
-	const warmUps, seconds = 3, 5
+	warmUps, seconds, readersOfEach := 3, 5, work.streams
+	if work.perUser { // long enough for every stream to have had a sign of life from the gateway, whose cost thus counts
+		warmUps, seconds, readersOfEach = work.streams, 15, 1
+	}
 	messages := seconds * work.perSecond
+	forEach := func(count int) int { return count * readersOfEach / work.streams }
 	origin := time.Now()
 	delays := make([][]time.Duration, work.streams)
 	var readers errgroup.Group
 	for i := range delays {
-		stream, err := s.open()
+		stream, err := s.open(work.audience(i))
 		if err != nil {
 			return feedResult{}, err
 		}
 		defer stream.conn.Close()
 		readers.Go(func() (err error) {
-			delays[i], err = stream.delays(origin, warmUps+messages)
+			delays[i], err = stream.delays(origin, forEach(warmUps+messages))
 			return err
 		})
 	}
-	if err := s.publishEvenly(origin, warmUps, time.Second/warmUps); err != nil {
+	if err := s.publishEvenly(work, origin, warmUps, min(warmUps, work.perSecond)); err != nil {
 		return feedResult{}, err
 	}
 
-	result := feedResult{deliveries: messages * work.streams, cpuSeconds: -cpuSeconds(s.pids...)}
-	if err := s.publishEvenly(origin, messages, time.Second/time.Duration(work.perSecond)); err != nil {
+	result := feedResult{deliveries: messages * readersOfEach, cpuSeconds: -cpuSeconds(s.pids...)}
+	if err := s.publishEvenly(work, origin, messages, work.perSecond); err != nil {
 		return feedResult{}, err
 	}
 	if err := readers.Wait(); err != nil {
@@ -145,7 +190,7 @@ func (s *feedServer) measure(work fanOut) (feedResult, error) {
 	result.cpuSeconds += cpuSeconds(s.pids...)
 	var all []time.Duration
 	for _, ofStream := range delays {
-		all = append(all, ofStream[warmUps:]...)
+		all = append(all, ofStream[forEach(warmUps):]...)
 	}
 	slices.Sort(all)
 	result.p50, result.p99 = all[len(all)/2], all[len(all)*99/100]
@@ -155,66 +200,17 @@ func (s *feedServer) measure(work fanOut) (feedResult, error) {
 const dueField = `"due":`
 
 // publishEvenly keeps to its schedule even while the server is slow to answer, and returns a whole interval after the last.
-func (s *feedServer) publishEvenly(origin time.Time, count int, interval time.Duration) error {
+func (s *feedServer) publishEvenly(work fanOut, origin time.Time, count, perSecond int) error {
 	var publishers errgroup.Group
 	due := time.Now()
-	for range count {
-		document := fmt.Sprintf(`{%s%d,"text":%q}`, dueField, due.Sub(origin), strings.Repeat("x", 170))
-		publishers.Go(func() error { return s.publish(document) })
-		due = due.Add(interval)
+	for first := 0; first < count; first += work.batch {
+		publications := make([]publication, work.batch)
+		for i := range publications {
+			publications[i] = publication{work.audience(first + i), fmt.Sprintf(`{%s%d,"text":%q}`, dueField, due.Sub(origin), strings.Repeat("x", 170))}
+		}
+		publishers.Go(func() error { return s.publish(publications) })
+		due = due.Add(time.Duration(work.batch) * time.Second / time.Duration(perSecond))
 		time.Sleep(time.Until(due))
 	}
 	return publishers.Wait()
-}
-
-// eventStream is read without an http.Client, whose goroutines would take the servers' share of the machine.
-type eventStream struct {
-	conn  net.Conn
-	lines *bufio.Reader
-}
-
-func (s *feedServer) open() (*eventStream, error) {
-	request, err := http.NewRequest(http.MethodGet, s.eventsURL, nil)
-	if err != nil {
-		return nil, err
-	}
-	if s.authorization != "" {
-		request.Header.Set("Authorization", s.authorization)
-	}
-	conn, err := net.Dial("tcp", request.Host)
-	if err != nil {
-		return nil, err
-	}
-	if err := errors.Join(conn.SetDeadline(time.Now().Add(2*time.Minute)), request.Write(conn)); err != nil {
-		return nil, errors.Join(err, conn.Close())
-	}
-	response, err := http.ReadResponse(bufio.NewReader(conn), request) //nolint:bodyclose // The connection is closed instead.
-	if err == nil && response.StatusCode != http.StatusOK {
-		err = fmt.Errorf("%s: %s", s.eventsURL, response.Status)
-	}
-	if err != nil {
-		return nil, errors.Join(err, conn.Close())
-	}
-	return &eventStream{conn, bufio.NewReader(response.Body)}, nil
-}
-
-func (e *eventStream) delays(origin time.Time, count int) ([]time.Duration, error) {
-	delays := make([]time.Duration, 0, count)
-	for len(delays) < count {
-		line, err := e.lines.ReadSlice('\n')
-		if err != nil {
-			return nil, fmt.Errorf("a stream got %d of %d messages: %w", len(delays), count, err)
-		}
-		_, rest, isMessage := bytes.Cut(line, []byte(dueField))
-		if !isMessage {
-			continue
-		}
-		digits, _, _ := bytes.Cut(rest, []byte(","))
-		due, err := strconv.ParseInt(string(digits), 10, 64)
-		if err != nil {
-			return nil, err
-		}
-		delays = append(delays, time.Since(origin)-time.Duration(due))
-	}
-	return delays, nil
 }
