@@ -53,12 +53,13 @@ func (a *API) streamEvents(c *call) error {
 	c.openEvents()
 	const oftenest = 10 * time.Millisecond
 	interval := min(max(cmp.Or(query.Wait, positionInterval), oftenest), positionInterval)
+	// Streams fall due together, so that they share one wake-up and one look at the topic.
+	nextDue := func() time.Time { return time.Now().Add(interval).Truncate(interval / 15) }
 	for due := time.Now(); ; {
 		if !time.Now().Before(due) {
 			into.grow(0)
 			into.out.B = translate.AppendPositionEvent(into.out.B, &reader.Cursor)
-			// Streams fall due together, so that they share one wake-up and one look at the topic.
-			due = time.Now().Add(interval).Truncate(interval / 15)
+			due = nextDue()
 		}
 		// Nothing is read until the last write is taken, so a slow reader costs one batch and holds up nobody.
 		if into.push() != nil || c.ctx.Err() != nil {
@@ -71,8 +72,11 @@ func (a *API) streamEvents(c *call) error {
 		if err != nil {
 			return err
 		}
-		if searching := result.Messages == 0 && !result.CaughtUp; searching {
+		switch {
+		case result.Messages == 0 && !result.CaughtUp: // a search has moved on
 			due = time.Now()
+		case result.Messages > 0 && reader.Filtered(): // its id has said as much, and these streams come in thousands
+			due = nextDue()
 		}
 	}
 }

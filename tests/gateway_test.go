@@ -34,7 +34,8 @@ func TestEveryRouteIsInTheDocument(t *testing.T) {
 	on(t, anyModel, func(t *testing.T, w *world) {
 		var served, documented []string
 		require.NoError(t, chi.Walk(w.main.Routes, func(method, route string, _ http.Handler, _ ...func(http.Handler) http.Handler) error {
-			if method != http.MethodHead && !strings.HasPrefix(route, "/docs") && !strings.HasPrefix(route, "/console") {
+			page := strings.HasPrefix(route, "/docs") || strings.HasPrefix(route, "/console") || route == "/client.js"
+			if method != http.MethodHead && !page {
 				served = append(served, method+" "+route)
 			}
 			return nil

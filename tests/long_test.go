@@ -78,7 +78,7 @@ func TestLongSearchAmongAMillion(t *testing.T) {
 	for first := 0; first < orders; first += perUpload {
 		var file strings.Builder
 		for id := first; id < first+perUpload; id++ {
-			fmt.Fprintf(&file, `{"order":{"id":%7d,"customer":"c%06d","items":[{"sku":"a-17","count":2}]},"note":"%0108d"}`+"\n", id, id%5000, id)
+			fmt.Fprintf(&file, `{"order":{"id":%7d,"customer":"c%06d","items":[{"sku":"a-17","count":2}]},"note":"%0110d"}`+"\n", id, id%5000, id)
 		}
 		require.Equal(t, perUpload*201, file.Len())
 		w.do(http.MethodPost, topic+"/messages/lines", file.String()).is(201)

@@ -143,6 +143,9 @@ func (r *Reader) Close() {
 	r.sleeper.stop()
 }
 
+// Filtered reports whether the Reader has a filter.
+func (r *Reader) Filtered() bool { return r.selection.Where != nil }
+
 // Partitions returns how many partitions the topics had when they were last seen.
 func (r *Reader) Partitions() (count int) {
 	for _, t := range r.tails {

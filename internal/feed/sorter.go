@@ -60,7 +60,7 @@ const (
 	// sortedAtOnce is how many messages a watch sorts before it looks at the topic again.
 	sortedAtOnce = 4096
 	// sortPause is the least time between two looks for a crowd, so that the messages of a busy topic share their commands.
-	sortPause = 5 * time.Millisecond
+	sortPause = 8 * time.Millisecond
 )
 
 var keySeed = maphash.MakeSeed()

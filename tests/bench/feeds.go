@@ -157,7 +157,7 @@ func (r *rig) feedThroughGateway(work fanOut) (feedResult, error) {
 // measure fails unless every stream gets its messages. A delay runs from when a message was due to be published.
 func (s *feedServer) measure(work fanOut) (feedResult, error) {
 	warmUps, seconds, readersOfEach := 3, 5, work.streams
-	if work.perUser { // long enough for every stream to have had a sign of life from the gateway, whose cost thus counts
+	if work.perUser { // three messages for each stream
 		warmUps, seconds, readersOfEach = work.streams, 15, 1
 	}
 	messages := seconds * work.perSecond
