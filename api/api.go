@@ -3,7 +3,9 @@
 //	@title			iggy-gateway
 //	@version		1
 //	@description	JSON over HTTP for Apache Iggy. A stream, topic, group, consumer or user in a path is a numeric id or a name.
-//	@description	Every error is a Problem with a stable code. A 2xx to a send means stored, and a 503 means nothing was written.
+//	@description	Every error is a Problem with a stable code. A 503 means nothing was written.
+//	@description	A 2xx to a send means that Iggy has the messages, but in memory only unless the topic is durable.
+//	@description	On the docs page, try the operations from the top. It rounds numbers above 2^53 in what it shows; the gateway does not.
 //	@license.name	Apache-2.0
 //	@license.url	https://www.apache.org/licenses/LICENSE-2.0
 package api
@@ -45,7 +47,7 @@ func (a *API) Router() *chi.Mux {
 	for _, r := range a.routes() {
 		handler := a.serve(r)
 		mux.Method(r.method, r.pattern, handler)
-		if r.public {
+		if r.method == http.MethodGet {
 			mux.Method(http.MethodHead, r.pattern, handler)
 		}
 	}

@@ -3,31 +3,13 @@ package api
 import (
 	"errors"
 	"io"
-	"net/http"
 	"os"
-	"strings"
 
-	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/zstd"
 
 	"iggy-gateway/internal/buffer"
 	"iggy-gateway/internal/iggy"
 )
-
-// decompressed returns a request's body, decompressed. Its failures are *iggy.Error.
-func decompressed(r *http.Request, raw io.Reader) (io.Reader, error) {
-	switch encoding := strings.ToLower(r.Header.Get("Content-Encoding")); encoding {
-	case "", "identity":
-		return explainedBody{raw}, nil
-	case "gzip", "x-gzip":
-		unzipped, err := gzip.NewReader(raw)
-		if err != nil {
-			return nil, explainBody(err)
-		}
-		return explainedBody{unzipped}, nil
-	default:
-		return nil, iggy.Errorf(iggy.UnsupportedEncoding, "The gateway takes Content-Encoding: gzip or none.")
-	}
-}
 
 type explainedBody struct{ io.Reader }
 
@@ -46,7 +28,10 @@ func explainBody(err error) error {
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		return iggy.Errorf(iggy.BodyTimeout, "The body did not arrive in time. Send it faster, or in smaller requests.")
 	}
-	return iggy.Errorf(iggy.MalformedBody, "The body is cut short, or is not the gzip that Content-Encoding says. Send it again.").Because(err)
+	if errors.Is(err, zstd.ErrWindowSizeExceeded) || errors.Is(err, zstd.ErrDecoderSizeExceeded) {
+		return iggy.Errorf(iggy.MalformedBody, "The body's zstd window is over the 8 MiB that HTTP allows. Compress it without --long and --ultra.")
+	}
+	return iggy.Errorf(iggy.MalformedBody, "The body is cut short, or is not compressed as Content-Encoding says. Send it again.").Because(err)
 }
 
 // errBodyTooLarge is the error for a body of more than limit bytes.
@@ -54,19 +39,20 @@ func errBodyTooLarge(limit int) error {
 	return iggy.Errorf(iggy.BodyTooLarge, "The body is larger than %d bytes. Split it, or upload a file to the topic's /messages/lines.", limit)
 }
 
-// readWhole reads a whole body of at most limit bytes, decompressed. It calls reserve as readAtMost does.
-func readWhole(r *http.Request, limit int, reserve func(bytes int) error) (*buffer.Buffer, error) {
+// readWhole reads a whole body of at most limit bytes, decompressed.
+func (c *call) readWhole(limit int) (*buffer.Buffer, error) {
+	r := c.r
 	if r.ContentLength > int64(limit) {
 		return nil, errBodyTooLarge(limit)
 	}
-	in, err := decompressed(r, r.Body)
+	in, err := c.decompressed(r.Body)
 	if err != nil {
 		return nil, err
 	}
 	if r.ContentLength >= 0 && len(r.Header["Content-Encoding"]) == 0 {
 		limit = int(r.ContentLength)
 	}
-	return readAtMost(in, limit, reserve)
+	return readAtMost(in, limit, c.reserveBody)
 }
 
 // readAtMost reads at most limit bytes of a body. It takes memory only as they arrive, so that announcing

@@ -41,6 +41,8 @@ type call struct {
 	topics []iggy.Identifier
 
 	body *buffer.Buffer
+	// decoderSize is the most memory that decompressing the body takes.
+	decoderSize int
 }
 
 func (c *call) groupRef() iggy.GroupRef { return iggy.GroupRef{TopicRef: c.topic, Group: c.group} }
@@ -66,6 +68,8 @@ func (a *API) serve(route route) http.HandlerFunc {
 		case c.session != nil && c.body == nil:
 			c.session.FreeMemory()
 			c.SendProblemEarly(r, c.problem(err))
+		case iggy.CodeOf(err) == iggy.Unauthenticated: // some clients send the whole body, and their password only once challenged
+			c.SendProblemEarly(r, c.problem(err))
 		default:
 			c.SendProblem(c.problem(err))
 		}
@@ -73,7 +77,7 @@ func (a *API) serve(route route) http.HandlerFunc {
 }
 
 func (c *call) admit(route *route) error {
-	if err := c.query.Parse(c.r.URL.RawQuery, route.query); err != nil {
+	if err := c.query.Parse(c.r.URL.RawQuery, &route.query); err != nil {
 		return err
 	}
 	principal, err := c.identify()
@@ -84,7 +88,7 @@ func (c *call) admit(route *route) error {
 		return err
 	}
 	target := auth.Target{GroupRef: c.groupRef(), Queue: c.queue}
-	if slices.Contains(route.query, "topic") {
+	if slices.Contains(route.query.Known, "topic") {
 		if c.topics, err = c.query.Topics(); err != nil {
 			return err
 		}
@@ -97,8 +101,8 @@ func (c *call) admit(route *route) error {
 
 	caller := service.Caller{Principal: principal, Forwarder: c}
 	caller.Address, _ = middleware.CallerHost(c.r)
-	if len(c.r.Header["Traceparent"]) > 0 {
-		caller.Trace = telemetry.TraceparentOf(c.ctx)
+	if c.Traced {
+		caller.Trace = telemetry.MessageHeaders(c.ctx)
 	}
 	if c.api.Peers != nil {
 		if caller.Forwarded, err = c.api.Peers.Forwarded(c.r); err != nil {
@@ -160,7 +164,7 @@ func (c *call) close() {
 	}
 }
 
-func (c *call) reserveBody(size int) error { return c.session.ReserveBody(c.ctx, size) }
+func (c *call) reserveBody(size int) error { return c.session.ReserveBody(c.ctx, size+c.decoderSize) }
 
 // copies is how many times over a body or a reply is in memory: as it came, decoded, and encoded again.
 const copies = 3
@@ -171,7 +175,7 @@ func (c *call) readBody(limit int) ([]byte, error) {
 		return c.body.B, nil
 	}
 	var err error
-	if c.body, err = readWhole(c.r, limit, c.reserveBody); err != nil {
+	if c.body, err = c.readWhole(limit); err != nil {
 		return nil, err
 	}
 	return c.body.B, c.reserveBody(copies * len(c.body.B))

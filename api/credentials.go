@@ -20,6 +20,7 @@ func (c *call) identify() (auth.Principal, error) {
 				"Only a token from POST /tokens may travel in the query, where it is easily logged. Put any other in the Authorization header.")
 		}
 		scheme, token = "Bearer", inQuery
+		c.Header().Set("Cache-Control", "private, no-store") // a cache would take the reply for a public one
 	}
 	if strings.EqualFold(scheme, "Bearer") && token != "" {
 		return c.api.Service.Tokens.Open(token, time.Now())

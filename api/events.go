@@ -2,9 +2,11 @@ package api
 
 import (
 	"cmp"
+	"net/http"
 	"time"
 
 	"iggy-gateway/internal/feed"
+	"iggy-gateway/internal/iggy"
 	"iggy-gateway/translate"
 )
 
@@ -31,10 +33,13 @@ const largestEventWrite = 64 << 10
 // @Param wait query string false "The time between position events; 15s at most, and by default"
 // @Param format query string false "The form of payloads. Each falls back if a payload cannot take it" Enums(auto, json, text, base64)
 // @Param where query string false "A CEL condition on headers, payload, text and more, which a message must meet"
+// @Param lastEventId query string false "Last-Event-ID, for a client that cannot set the header"
 // @Success 200 {string} string "The event stream"
 // @Router /streams/{stream}/topics/{topic}/events [get]
 func (a *API) streamEvents(c *call) error {
-	route := translate.ReadRoute{Otherwise: feed.Newest, LastEventID: c.r.Header.Get("Last-Event-ID"), SeveralTopics: c.topics != nil}
+	polyfillsID, _ := c.query.Text(translate.LastEventIDParameter)
+	lastEventID := cmp.Or(c.r.Header.Get("Last-Event-ID"), polyfillsID)
+	route := translate.ReadRoute{Otherwise: feed.Newest, LastEventID: lastEventID, SeveralTopics: c.topics != nil}
 	query, err := translate.ParseReadQuery(&c.query, &a.Limits, route)
 	if err != nil {
 		return err
@@ -51,6 +56,9 @@ func (a *API) streamEvents(c *call) error {
 	into.namesTopics = route.SeveralTopics
 	into.after = []byte(translate.EventEnd)
 	c.openEvents()
+	if c.r.Method == http.MethodHead {
+		return nil
+	}
 	const oftenest = 10 * time.Millisecond
 	interval := min(max(cmp.Or(query.Wait, positionInterval), oftenest), positionInterval)
 	// Streams fall due together, so that they share one wake-up and one look at the topic.
@@ -97,6 +105,7 @@ func (a *API) streamEvents(c *call) error {
 // @Param wait query string false "The time between position events; 15s at most, and by default"
 // @Param format query string false "The form of payloads. Each falls back if a payload cannot take it" Enums(auto, json, text, base64)
 // @Param where query string false "A CEL condition on headers, payload, text and more, which a message must meet"
+// @Param lastEventId query string false "Last-Event-ID, for a client that cannot set the header"
 // @Success 200 {string} string "The event stream"
 // @Router /streams/{stream}/events [get]
 func (a *API) streamTopicsEvents(c *call) error { return a.streamEvents(c) }
@@ -116,7 +125,7 @@ func (c *call) openEvents() {
 	c.Streaming = true
 	header := c.Header()
 	header.Set("Content-Type", translate.EventsMediaType)
-	header.Set("Cache-Control", "no-store")
+	header.Set("Cache-Control", "private, no-store")
 	header.Set("X-Accel-Buffering", "no")   // or nginx holds events back
 	_, _ = c.Write([]byte(translate.Retry)) // a failure shows at the next push
 }
@@ -126,6 +135,6 @@ func (c *call) endEvents(err error) {
 		c.openEvents()
 	}
 	if c.ctx.Err() == nil {
-		_ = c.Push(translate.AppendEndEvent(nil, c.problem(err))) // the reader has left
+		_ = c.Push(translate.AppendEndEvent(nil, c.problem(err), iggy.RetryAfter(err))) // the reader has left
 	}
 }

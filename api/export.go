@@ -57,6 +57,10 @@ func (a *API) exportLines(c *call) error {
 		left = query.Count
 	}
 	c.Header().Set("Content-Type", translate.LinesMediaType)
+	if c.r.Method == http.MethodHead {
+		c.WriteHeader(http.StatusOK)
+		return nil
+	}
 	c.ResetUnlessFinished()
 	for done := false; !done; {
 		const longestSilence = 10 * time.Second

@@ -9,7 +9,6 @@ import (
 	"iggy-gateway/internal/iggy"
 	"iggy-gateway/internal/queue"
 	"iggy-gateway/internal/service"
-	"iggy-gateway/internal/telemetry"
 	"iggy-gateway/middleware"
 )
 
@@ -56,7 +55,7 @@ func (c *call) Forward(key string, repeatable bool) (bool, error) {
 		header.Del(name)
 	}
 	header.Set(middleware.RequestIDHeader, c.RequestID)
-	telemetry.Inject(c.ctx, header)
+	c.api.Telemetry.Inject(c.ctx, header)
 	answer, err := c.api.Peers.Forward(c.ctx, key, c.r.Method, c.r.URL.RequestURI(), header, c.body.B, repeatable)
 	if answer == nil {
 		return false, err

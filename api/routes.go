@@ -5,13 +5,13 @@ import (
 	"slices"
 
 	"iggy-gateway/internal/auth"
+	"iggy-gateway/translate"
 )
 
 type route struct {
 	method, pattern string
 	handle          func(*call) error
-	// query lists the parameters that the route takes.
-	query []string
+	query           translate.QueryRules
 	// action is what a scoped token needs here. The default lets none in.
 	action auth.Action
 	// public routes need no credentials, and ignore their query.
@@ -36,10 +36,23 @@ const (
 	del   = http.MethodDelete
 )
 
+func compressed(handle func(*call) error) func(*call) error {
+	return func(c *call) error { return c.Compressed(func() error { return handle(c) }) }
+}
+
 func (a *API) routes() []route {
 	starts := []string{"start", "since", "last", "format", "where"}
 	reads := slices.Concat(starts, []string{"count", "max_bytes", "wait"})
-	with := func(names []string, more ...string) []string { return slices.Concat(names, more) }
+	with := func(names []string, more ...string) translate.QueryRules {
+		return translate.QueryRules{Known: slices.Concat(names, more)}
+	}
+	// Senders of webhooks and polyfills of EventSource add to the URL that they are given.
+	shared := func(rules translate.QueryRules, reserved ...string) translate.QueryRules {
+		rules.Shared, rules.Reserved = true, reserved
+		return rules
+	}
+	following := slices.Concat(reads, []string{"cursor", translate.LastEventIDParameter})
+	notForFollowing := []string{"offset", "until", "topic", "partition_id", "key"}
 	target := []string{"key", "partition_id"}
 	const read, send, work = auth.Read, auth.Send, auth.Consume
 
@@ -49,12 +62,12 @@ func (a *API) routes() []route {
 		{method: get, pattern: "/healthz", handle: a.checkHealth, public: true},
 		{method: get, pattern: "/readyz", handle: a.checkReadiness, public: true},
 		{method: get, pattern: "/metrics", handle: a.getMetrics, public: true},
-		{method: get, pattern: "/openapi.json", handle: a.getOpenAPI, public: true},
+		{method: get, pattern: "/openapi.json", handle: compressed(a.getOpenAPI), public: true},
 		{method: get, pattern: "/docs", handle: docsPage, public: true},
 		{method: get, pattern: "/docs/*", handle: docsPage, public: true},
-		{method: get, pattern: "/console", handle: consolePage, public: true},
-		{method: get, pattern: "/console/*", handle: consolePage, public: true},
-		{method: get, pattern: "/client.js", handle: clientModule, public: true},
+		{method: get, pattern: "/console", handle: compressed(consolePage), public: true},
+		{method: get, pattern: "/console/*", handle: compressed(consolePage), public: true},
+		{method: get, pattern: "/client.js", handle: compressed(clientModule), public: true},
 
 		{method: get, pattern: "/streams", handle: a.listStreams},
 		{method: post, pattern: "/streams", handle: a.createStream},
@@ -73,14 +86,14 @@ func (a *API) routes() []route {
 		{method: post, pattern: partitionPath + "/trim", handle: a.trimPartition},
 
 		{method: post, pattern: topicPath + "/messages", handle: a.sendMessages, action: send},
-		{method: post, pattern: topicPath + "/messages/raw", handle: a.sendRaw, action: send, query: with(target, "keep_headers")},
-		{method: post, pattern: topicPath + "/messages/lines", handle: a.uploadLines, action: send, query: with(target, "envelope", "from_line")},
-		{method: get, pattern: topicPath + "/messages/lines", handle: a.exportLines, action: read, query: with(starts, "cursor", "count", "until")},
+		{method: post, pattern: topicPath + "/messages/raw", handle: a.sendRaw, action: send, query: shared(with(target, "keep_headers"), "split", "envelope")},
+		{method: post, pattern: topicPath + "/messages/lines", handle: a.uploadLines, action: send, query: with(target, "envelope", "from_line", "split")},
+		{method: get, pattern: topicPath + "/messages/lines", handle: compressed(a.exportLines), action: read, query: with(starts, "cursor", "count", "until")},
 		{method: get, pattern: partitionPath + "/messages", handle: a.readPartition, action: read, query: with(reads, "offset", "until")},
 		{method: get, pattern: topicPath + "/messages", handle: a.readTopic, action: read, query: with(reads, "cursor", "until")},
-		{method: get, pattern: topicPath + "/events", handle: a.streamEvents, action: read, query: with(reads, "cursor"), events: true},
+		{method: get, pattern: topicPath + "/events", handle: a.streamEvents, action: read, query: shared(with(following), notForFollowing...), events: true},
 		{method: get, pattern: streamPath + "/messages", handle: a.readTopics, action: read, query: with(reads, "cursor", "until", "topic")},
-		{method: get, pattern: streamPath + "/events", handle: a.streamTopicsEvents, action: read, query: with(reads, "cursor", "topic"), events: true},
+		{method: get, pattern: streamPath + "/events", handle: a.streamTopicsEvents, action: read, query: shared(with(following, "topic"), notForFollowing...), events: true},
 
 		{method: post, pattern: consumerPath + "/poll", handle: a.poll},
 		{method: get, pattern: consumerPath + "/offsets", handle: a.listConsumerOffsets},

@@ -48,6 +48,7 @@ func (a *API) parseBatch(body []byte) (produce.Batch, error) {
 // @ID sendRawMessage
 // @Summary Send the body as one message
 // @Description For webhooks, files and binary-mode CloudEvents. The message keeps content-type and every ce-* header.
+// @Description Query parameters of the sender's own are kept in the header http-query.
 // @Tags messages
 // @Accept octet-stream
 // @Param body body string true "The payload, in any content type"
@@ -60,7 +61,7 @@ func (a *API) parseBatch(body []byte) (produce.Batch, error) {
 // @Router /streams/{stream}/topics/{topic}/messages/raw [post]
 func (a *API) sendRaw(c *call) error {
 	return a.send(c, a.Limits.BodyBytes, func(body []byte) (produce.Batch, error) {
-		return translate.RawMessage(body, c.r.Header, &c.query)
+		return translate.RawBatch(body, c.r.Header, &c.query)
 	})
 }
 
@@ -69,17 +70,17 @@ func (a *API) send(c *call, limit int, parse func(body []byte) (produce.Batch, e
 	if err != nil {
 		return err
 	}
-	keys := c.r.Header[idempotencyHeader]
-	if len(keys) > 0 && (keys[0] == "" || len(keys[0]) > iggy.MaxName) {
-		return iggy.Invalid(iggy.InvalidParameter, idempotencyHeader, "must be 1 to %d bytes long", iggy.MaxName)
+	key, err := c.idempotencyKey()
+	if err != nil {
+		return err
 	}
 	batch, err := parse(body)
 	if err != nil {
 		return err
 	}
 	defer batch.Free()
-	if len(keys) > 0 {
-		return c.sendOnce(keys[0], batch)
+	if key != "" {
+		return c.sendOnce(key, batch)
 	}
 	out := buffer.Get(resultSize * (1 + len(batch.Messages)))
 	defer out.Free()
@@ -87,6 +88,19 @@ func (a *API) send(c *call, limit int, parse func(body []byte) (produce.Batch, e
 	answer := c.describeSend(out.B, batch, results, err)
 	_ = c.Send(answer.Status, answer.ContentType, answer.Body) // the caller has left
 	return nil
+}
+
+// idempotencyKey returns "" if the request has none. The header's standard has it in quotes, and most clients leave them out.
+func (c *call) idempotencyKey() (string, error) {
+	given := c.r.Header[idempotencyHeader]
+	if len(given) == 0 {
+		return "", nil
+	}
+	key := translate.Unquote(given[0])
+	if key == "" || len(key) > iggy.MaxName {
+		return "", iggy.Invalid(iggy.InvalidParameter, idempotencyHeader, "must be 1 to %d bytes long", iggy.MaxName)
+	}
+	return key, nil
 }
 
 // resultSize is about the size of one message's result in a reply.

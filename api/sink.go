@@ -196,7 +196,13 @@ func finish[T any](s *sink, closeWith func([]byte, T) []byte, info T) bool {
 	s.out.B = closeWith(s.out.B, info)
 	s.call.session.ShrinkMemory(s.capacity()) // all that a slow reader holds
 	left := s.call.ctx.Err() != nil
-	return s.call.Send(http.StatusOK, middleware.JSONMediaType, s.out.B) == nil && !left
+	send := func() error { return s.call.Send(http.StatusOK, middleware.JSONMediaType, s.out.B) }
+	// Workers are near the gateway, and their HTTP libraries ask for gzip unbidden. So only what a GET reads is compressed.
+	const worthCompressing = 2 << 10
+	if s.call.r.Method == http.MethodGet && s.len() > worthCompressing {
+		return s.call.Compressed(send) == nil && !left
+	}
+	return send() == nil && !left
 }
 
 // push writes what the sink has to a stream, and empties it.

@@ -19,6 +19,7 @@ import (
 // @Param partition_id query int false "The partition, instead of a key" format(int64) minimum(0)
 // @Param envelope query bool false "Each line is a Message, as an export writes it"
 // @Param from_line query int false "Skip the lines before this one, counted from 1" format(int64) minimum(0)
+// @Param split query string false "With array, each element of a JSON array is a message, and counts as a line. With lines, no file is refused for looking like one" Enums(lines, array)
 // @Success 201 {object} translate.UploadResult "Every line is stored"
 // @Failure 409 {object} translate.Problem "The topic has no partitions"
 // @Failure 501 {object} translate.Problem "A 0.8 server that deduplicates cannot be given ids"

@@ -93,14 +93,14 @@ func (u *upload) receive(p []byte) (int, error) {
 	return n, err
 }
 
-// open returns the lines of a body, which may be compressed. It reserves memory for them as they come.
-func (u *upload) open(raw io.Reader) (*translate.Lines, error) {
+// open returns the records of a body, which may be compressed. It reserves memory for them as they come.
+func (u *upload) open(raw io.Reader) (translate.Records, error) {
 	c := u.call
-	body, err := decompressed(c.r, raw)
+	body, err := c.decompressed(raw)
 	if err != nil {
 		return nil, err
 	}
-	return translate.NewLines(readerFunc(func(p []byte) (int, error) {
+	return translate.NewRecords(readerFunc(func(p []byte) (int, error) {
 		if err := c.reserveBody(u.wholeSize + copies*(u.size+u.unfinished)); err != nil {
 			return 0, err
 		}
@@ -111,14 +111,14 @@ func (u *upload) open(raw io.Reader) (*translate.Lines, error) {
 }
 
 // next returns the next message that the server would take, with its partition, or io.EOF.
-func (u *upload) next(lines *translate.Lines) (iggy.Message, iggy.Partitioning, error) {
-	message, target, err := lines.Next()
+func (u *upload) next(records translate.Records) (iggy.Message, iggy.Partitioning, error) {
+	message, target, err := records.Next()
 	u.unfinished = 0
 	if err != nil {
 		return message, target, err
 	}
 	target, err = u.plan.Place(u.call.ctx, &message, target)
-	return message, target, lines.Blame(err)
+	return message, target, records.Blame(err)
 }
 
 // isEnd reports whether err is the end of the body, and not a failure that wraps it.
@@ -126,9 +126,9 @@ func isEnd(err error) bool { return errors.Is(err, io.EOF) && errors.Unwrap(err)
 
 // check reads a body to its end and stores nothing.
 func (u *upload) check(body io.Reader) error {
-	lines, err := u.open(body)
+	records, err := u.open(body)
 	for err == nil {
-		_, _, err = u.next(lines)
+		_, _, err = u.next(records)
 	}
 	if isEnd(err) {
 		return nil
@@ -137,12 +137,12 @@ func (u *upload) check(body io.Reader) error {
 }
 
 func (u *upload) store(body io.Reader) error {
-	lines, err := u.open(body)
+	records, err := u.open(body)
 	if err != nil {
 		return err
 	}
 	for {
-		message, target, err := u.next(lines)
+		message, target, err := u.next(records)
 		if u.failure != nil {
 			return u.failure
 		}
@@ -150,14 +150,14 @@ func (u *upload) store(body io.Reader) error {
 			if err := u.flush(); err != nil {
 				return err
 			}
-			u.resume = max(lines.Line, u.resume)
+			u.resume = max(records.Number(), u.resume)
 		}
 		if isEnd(err) {
 			return nil
 		} else if err != nil {
 			return err
 		}
-		u.add(message, target, lines.Line)
+		u.add(message, target, records.Number())
 	}
 }
 

@@ -2,6 +2,7 @@ package middleware
 
 import (
 	"net/http"
+	"slices"
 
 	"github.com/rs/cors"
 
@@ -11,19 +12,17 @@ import (
 // CORS lets pages on the allowed origins use the API, and refuses a request from any other page before it does anything.
 // CORS alone would only hide the reply: a form or a plain fetch would still write.
 func CORS(allowed []string) func(http.Handler) http.Handler {
-	options := cors.Options{
-		AllowedOrigins: allowed,
-		AllowedMethods: []string{http.MethodGet, http.MethodHead, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete},
-		AllowedHeaders: []string{"*"}, // a raw send can keep any header
-		ExposedHeaders: []string{"Location", "Retry-After", RequestIDHeader, "Idempotency-Replayed"},
-		MaxAge:         600,
+	policy, sameOrigin := cors.New(corsOptions(allowed)), http.NewCrossOriginProtection()
+	// Browsers refuse the answer "*" to a request with credentials, as sendBeacon's is. Where "*" is allowed, one that brings its own
+	// token is told its origin instead. No other is, or any page could ride on what a proxy in front makes of a user's cookies.
+	withOwnToken := policy
+	if slices.Contains(allowed, "*") {
+		options := corsOptions(nil)
+		options.AllowOriginFunc = func(string) bool { return true }
+		withOwnToken = cors.New(options)
 	}
-	if len(allowed) == 0 { // which the library would read as "all"
-		options.AllowOriginFunc = func(string) bool { return false }
-	}
-	policy, sameOrigin := cors.New(options), http.NewCrossOriginProtection()
 	return func(next http.Handler) http.Handler {
-		withHeaders := policy.Handler(next)
+		withHeaders, withHeadersForToken := policy.Handler(next), withOwnToken.Handler(next)
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			fromPage := len(r.Header["Origin"]) > 0
 			if !fromPage && (len(r.Header["Sec-Fetch-Site"]) == 0 || r.Method == http.MethodGet || r.Method == http.MethodHead) {
@@ -33,6 +32,8 @@ func CORS(allowed []string) func(http.Handler) http.Handler {
 			asWrite := *r // the standard check passes every GET
 			asWrite.Method = http.MethodPost
 			switch {
+			case fromPage && policy.OriginAllowed(r) && hasTokenInQuery(r):
+				withHeadersForToken.ServeHTTP(w, r)
 			case fromPage && policy.OriginAllowed(r):
 				withHeaders.ServeHTTP(w, r)
 			case sameOrigin.Check(&asWrite) == nil:
@@ -43,4 +44,19 @@ func CORS(allowed []string) func(http.Handler) http.Handler {
 			}
 		})
 	}
+}
+
+func corsOptions(allowed []string) cors.Options {
+	options := cors.Options{
+		AllowedOrigins:   allowed,
+		AllowedMethods:   []string{http.MethodGet, http.MethodHead, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete},
+		AllowedHeaders:   []string{"*"}, // a raw send can keep any header
+		ExposedHeaders:   []string{"Location", "Retry-After", "WWW-Authenticate", RequestIDHeader, "Idempotency-Replayed"},
+		AllowCredentials: !slices.Contains(allowed, "*"),
+		MaxAge:           600,
+	}
+	if len(allowed) == 0 { // which the library would read as "all"
+		options.AllowOriginFunc = func(string) bool { return false }
+	}
+	return options
 }

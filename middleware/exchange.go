@@ -25,6 +25,8 @@ type Exchange struct {
 	HasUser bool
 	// Streaming marks an event stream.
 	Streaming bool
+	// Traced marks a request that came as part of a trace.
+	Traced bool
 
 	request      *http.Request
 	writeTimeout time.Duration
@@ -110,11 +112,8 @@ func (x *Exchange) Send(status int, contentType string, body []byte) error {
 	if contentType != JSONMediaType {
 		header.Set("Content-Type", contentType)
 	}
-	switch status {
-	case http.StatusUnauthorized: // never Basic, for which a browser would ask its user and then send the answer unasked
-		header.Set("WWW-Authenticate", `Bearer realm="iggy-gateway"`)
-	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
-		header.Set("Retry-After", "1")
+	if status >= http.StatusBadRequest {
+		x.advise(status)
 	}
 	if len(body) <= buffered {
 		x.WriteHeader(status)

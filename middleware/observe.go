@@ -33,7 +33,9 @@ func Observe(log *AccessLog, t *telemetry.Telemetry, writeTimeout time.Duration)
 			x := &Exchange{ResponseWriter: w, RequestID: requestID(r), request: r, writeTimeout: writeTimeout}
 			header := w.Header()
 			header[RequestIDHeader], header["X-Content-Type-Options"] = []string{x.RequestID}, noSniff
-			ctx, span := t.StartRequest(r, method)
+			ctx, traced := t.Extract(r)
+			ctx, span := t.StartRequest(ctx, r, method)
+			x.Traced = traced
 			if ctx != r.Context() {
 				r = r.WithContext(ctx)
 			}

@@ -3,9 +3,11 @@ package openapi
 
 import (
 	_ "embed"
+	"html/template"
 	"net/http"
 	"sync"
 
+	"github.com/swaggest/swgui"
 	"github.com/swaggest/swgui/v5emb"
 )
 
@@ -16,5 +18,17 @@ import (
 //go:embed openapi.json
 var Document []byte
 
+//go:embed page.js
+var pageScript string
+
 // Page returns the handler of /docs and the files under it, which work offline.
-var Page = sync.OnceValue(func() http.Handler { return v5emb.New("iggy-gateway", "/openapi.json", "/docs/") })
+var Page = sync.OnceValue(func() http.Handler {
+	return v5emb.NewWithConfig(swgui.Config{
+		AppendHead: template.HTML("<script>" + pageScript + "</script>"), //nolint:gosec // It is an embedded file.
+		SettingsUI: map[string]string{
+			"showExtensions":   "false",
+			"operationsSorter": "inTourOrder",
+			"plugins":          "[SwaggerUIBundle.plugins.DownloadUrl, tourPlugin]",
+		},
+	})("iggy-gateway", "/openapi.json", "/docs/")
+})

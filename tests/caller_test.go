@@ -252,7 +252,7 @@ func (c caller) events(path string) *events {
 	require.NoError(c.t, err)
 	c.t.Cleanup(func() { _ = response.Body.Close() })
 	require.Equal(c.t, 200, response.StatusCode)
-	require.Equal(c.t, "text/event-stream", response.Header.Get("Content-Type"))
+	require.Equal(c.t, "text/event-stream; charset=utf-8", response.Header.Get("Content-Type"))
 	return &events{c.t, response.Body, bufio.NewReader(response.Body)}
 }
 

@@ -55,7 +55,7 @@ func TestEveryRouteIsInTheDocument(t *testing.T) {
 					}
 				}
 				target := regexp.MustCompile(`\{\w+\}`).ReplaceAllString(path, "1")
-				_, known, _ := strings.Cut(w.do(method, target+"?zzz=1", "").problem(400, "unknown_parameter").text("detail"), "The choices are ")
+				_, known, _ := strings.Cut(w.do(method, target+"?acces_token=1", "").problem(400, "unknown_parameter").text("detail"), "The choices are ")
 				require.ElementsMatch(t, parameters, regexp.MustCompile(`\w+`).FindAllString(known, -1), path)
 				w.anonymous().do(method, target, "").problem(401, "unauthenticated")
 			}
@@ -69,7 +69,7 @@ func TestBadRequests(t *testing.T) {
 		messages := w.topic(1) + "/messages"
 		w.get("/nothing").problem(404, "route_not_found", "/docs")
 		w.get("/streams/").problem(404, "route_not_found", "slash")
-		require.Equal(t, "GET, POST", w.del("/streams").problem(405, "method_not_allowed").header.Get("Allow"))
+		require.Equal(t, "GET, HEAD, POST", w.del("/streams").problem(405, "method_not_allowed").header.Get("Allow"))
 		w.post("/streams", "{\n  \"name\": nope}").problem(400, "malformed_json", "line 2, column")
 		w.post("/streams", `{"name":"a"`).problem(400, "malformed_json", "ends too early")
 		w.post("/streams", `{"name":"a","name":"b"}`).problem(400, "malformed_json", "name appears twice")

@@ -174,11 +174,11 @@ func TestASessionWithoutHTTPGetsEveryCheck(t *testing.T) {
 		var elsewhere atomic.Bool
 		door := service.New(service.Config{
 			Backend: c.backend, Feeds: c.feeds, Groups: c.groups, Producer: produce.New(produce.Hooks{}), Replies: produce.NewReplies(time.Hour, 1<<20),
-			Owns: func(string) bool { return !elsewhere.Load() }, MaxMemory: 1 << 20, MaxStreams: 1, RateLimit: 1000, TraceHeader: "trace",
+			Owns: func(string) bool { return !elsewhere.Load() }, MaxMemory: 1 << 20, MaxStreams: 1, RateLimit: 1000, PassTraces: true,
 		})
 		open := func(actions auth.Action, expires time.Time) *service.Session {
 			principal := auth.Principal{Login: iggy.Credential{Username: "iggy", Secret: "iggy"}, Scope: &auth.Scope{Stream: w.name, Actions: actions}, Expires: expires}
-			session, err := door.Open(ctx, service.Caller{Principal: principal, Trace: "a trace"})
+			session, err := door.Open(ctx, service.Caller{Principal: principal, Trace: []iggy.Field{iggy.StringField("trace", "a trace")}})
 			require.NoError(t, err)
 			t.Cleanup(session.Close)
 			return session

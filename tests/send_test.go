@@ -117,7 +117,7 @@ func TestOneBadMessageStoresNothing(t *testing.T) {
 			{`{"payload_text":"x","key":"` + strings.Repeat("k", 256) + `"}`, 422, "invalid_message", "255"},
 			{`{"payload_text":"x","partition_id":-1}`, 422, "invalid_field", "whole number"},
 			{`{"payload_text":"x","headers":{"a":1}}`, 422, "invalid_field", "a string"},
-			{`{"payload_text":"x","headers":{"a":""}}`, 422, "invalid_message", "1 to 255"},
+			{`{"payload_text":"x","headers":{"a":""}}`, 422, "invalid_message", "empty"},
 			{`{"payload_text":"x","headers":{"a":"1","a":"2"}}`, 400, "malformed_json", "twice"},
 			{`{"payload_text":"x","headers":{"a":"256"},"header_kinds":{"a":"uint8"}}`, 422, "invalid_message", "uint8"},
 			{`{"payload_text":"x","headers":{` + strings.Join(huge, ",") + `}}`, 413, "message_too_large", "100000"},

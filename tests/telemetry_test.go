@@ -149,3 +149,35 @@ func TestNoCredentialIsRecorded(t *testing.T) {
 		}
 	}
 }
+
+func TestVariablesThatCannotBeUsedAreOnlyWarnedOf(t *testing.T) {
+	otlp := collect(t)
+	t.Setenv("OTEL_TRACES_EXPORTER", "zipkin, OTLP")
+	t.Setenv("OTEL_METRICS_EXPORTER", "NONE")
+	t.Setenv("OTEL_EXPORTER_OTLP_PROTOCOL", "smoke")
+	t.Setenv("OTEL_RESOURCE_ATTRIBUTES", "team=payments,nonsense")
+	t.Setenv("OTEL_PROPAGATORS", "B3,pigeon")
+	box := startSandbox(t, sandbox.Config{Model: "0.9"})
+	w := newWorld(t, box, box.Addresses()[0])
+	topic := w.topic(1)
+	w.with("b3", traceID+"-00f067aa0ba902b7-1").post(topic+"/messages/raw", "x").is(201)
+	w.with("traceparent", traceparent).post(topic+"/messages/raw", "x").is(201)
+	assert.Contains(t, w.get(topic+"/messages").has("messages.1.headers", "{}").text("messages.0.headers.traceparent"), traceID)
+
+	w.main.stop()
+	assert.Equal(t, traceID, hex.EncodeToString(otlp.span(t, "/raw").GetTraceId()))
+	assert.Contains(t, otlp.raw.String(), "payments")
+	assert.Empty(t, otlp.metrics)
+	for _, unusable := range []string{"zipkin", "smoke", "OTEL_RESOURCE_ATTRIBUTES", "pigeon"} {
+		assert.Regexp(t, `"level":"WARN".*`+unusable, w.main.log.String())
+	}
+}
+
+func TestTracestateTravelsWithItsTraceparent(t *testing.T) {
+	on(t, anyModel, func(_ *testing.T, w *world) {
+		topic, state := w.topic(1), "a="+strings.Repeat("1", 200)+",b="+strings.Repeat("2", 200)
+		w.with("traceparent", traceparent).with("tracestate", state).
+			post(topic+"/messages", `{"messages":[{"payload_text":"a"},{"payload_text":"b","headers":{"traceparent":"own"}}]}`).is(201)
+		w.get(topic+"/messages").has("messages.#.headers", `[{"traceparent":%q,"tracestate":%q},{"traceparent":"own"}]`, traceparent, state)
+	})
+}

@@ -193,3 +193,48 @@ func TestLinesAreStoredWhileAnUploadPauses(t *testing.T) {
 		w.get(topic+"/messages").holds("a", "b", "half")
 	}, "--body-timeout", "10m")
 }
+
+func TestAnArrayIsSplitIntoItsElements(t *testing.T) {
+	everywhere(t, func(t *testing.T, w *world) {
+		const indented = "[\n{\"a\": \"żółć ], 🎉\",\n\"n\": 1.50},\n{\"n\": [18446744073709551617]}\n]\n"
+		files := savings(t, indented)
+		files["one line"], files["two arrays"] = strings.ReplaceAll(indented, "\n", ""), strings.Replace(indented, "},", "}]\n[", 1)
+		for name, file := range files {
+			topic := w.topic(1)
+			w.post(topic+"/messages/lines", "%s", file).problem(400, "malformed_json", "split=array")
+			w.post(topic+"/messages/lines?split=array", "%s", file).is(201)
+			require.Equal(t, []string{`{"a":"żółć ], 🎉","n":1.50}`, `{"n":[18446744073709551617]}`}, w.get(topic+"/messages?format=text").payloads(), name)
+		}
+	})
+}
+
+func TestArraysThatCannotBeSplitStoreNothing(t *testing.T) {
+	on(t, anyModel, func(_ *testing.T, w *world) {
+		topic := w.topic(1)
+		lines, array := topic+"/messages/lines", topic+"/messages/lines?split=array"
+		for _, document := range []string{`[{"a":1},{"a":2}]`, "[{\"a\":1},\n{\"a\":2}]", "[{\"a\":1}\n,{\"a\":2}]", "[\n1]", "{\"items\": [\n1]}"} {
+			w.with("Content-Type", "application/json").post(lines, "%s", document).problem(400, "malformed_json", "Line 1", "split=array")
+			w.chunked().post(lines, "%s", document).problem(400, "malformed_json", "split=array")
+		}
+		w.post(topic+"/messages", `[{"a":1}]`).problem(422, "invalid_field", "split=array")
+		w.post(array, `{"items":[1]}`).problem(400, "malformed_json", "not a JSON array")
+		w.post(array, `[1,2`).problem(400, "malformed_json", "ends before the array")
+		w.post(array, `[1,{"a":1,}]`).problem(400, "malformed_json", "Element 2", "byte")
+		w.post(array, `[1] 2`).problem(400, "malformed_json", "what follows")
+		w.post(array, "[1,\"caf\xe9\"]").problem(415, "unsupported_encoding", "Element 2", "charset")
+		w.chunked().post(array, `["%s"]`, strings.Repeat("x", 200_000)).problem(413, "body_too_large", "Element 1")
+		w.post(lines+"?split=csv", "a").problem(400, "invalid_parameter", "lines or array")
+		w.get(topic).has("messages_count", "0")
+
+		w.chunked().post(array, `[1,2,oops,4]`).problem(400, "malformed_json", "Element 3").has("[count,resume_from_line]", "[2,3]")
+		w.post(array+"&from_line=3", `[1,2,3,4]`).is(201)
+		w.post(array+"&envelope=true", `[{"payload_text":"wrapped"}]`).is(201)
+		w.post(lines+"?split=lines", "[\n").is(201)
+		w.with("Content-Type", "application/x-ndjson").post(lines, `[{"row":1}]`).is(201)
+		w.post(lines, "[{\"row\":2}]\n\n[{\"row\":3}]").is(201)
+		w.get(topic+"/messages?format=text").holds("1", "2", "3", "4", "wrapped", "[", `[{"row":1}]`, `[{"row":2}]`, `[{"row":3}]`)
+
+		long := w.topic(1)
+		w.chunked().post(long+"/messages/lines?split=array", "[%s1]", strings.Repeat(`{"a":"b"},`, 50_000)).is(201).has("count", "50001")
+	}, "--max-body", "64KiB")
+}

@@ -12,8 +12,7 @@ import (
 
 func TestCredentials(t *testing.T) {
 	everywhere(t, func(t *testing.T, w *world) {
-		missing := w.anonymous().get("/streams").problem(401, "unauthenticated", "curl -u")
-		require.Equal(t, []string{`Bearer realm="iggy-gateway"`}, missing.header.Values("WWW-Authenticate"))
+		w.anonymous().get("/streams").problem(401, "unauthenticated", "curl -u")
 		w.with("Authorization", "Basic !!!").get("/streams").problem(401, "unauthenticated")
 		for _, wrong := range []caller{
 			w.as("iggy", "wrong"), w.as("nobody", "wrong"), w.as("iggy", ""), w.as("x", "iggy"), w.as("a/b@c", "iggy"),

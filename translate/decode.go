@@ -11,7 +11,6 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/agnivade/levenshtein"
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/go-playground/validator/v10"
@@ -118,6 +117,8 @@ func explainJSON(err error, text []byte, prefix string) error {
 		return errUnknownField(field, semantic.JSONPointer.LastToken(), semantic.GoType)
 	case errors.Is(err, errDuration), errors.Is(err, errInstant):
 		return iggy.Invalid(iggy.InvalidField, field, "%v", semantic.Err)
+	case field == "" && semantic.JSONKind == '[' && semantic.GoType == reflect.TypeFor[sendBody]():
+		return iggy.Errorf(iggy.InvalidField, `The body must be a JSON object, {"messages": […]}. Upload a bare array to the topic's /messages/lines?split=array.`)
 	case field == "":
 		return iggy.Errorf(iggy.InvalidField, "The body must be a JSON object with the fields %s.", strings.Join(fieldsOf(semantic.GoType), ", "))
 	}
@@ -176,22 +177,6 @@ func errUnknownField(field, name string, in reflect.Type) error {
 		return iggy.Invalid(iggy.UnknownField, field, `belongs in a message: send {"messages": [{"payload_json": …}]}, or use payload_text or payload_base64`)
 	}
 	return iggy.Invalid(iggy.UnknownField, field, "is not a known field. %s", suggest(name, known))
-}
-
-// suggest names the known word that is nearest to a wrong one, and then all of them.
-func suggest(wrong string, known []string) string {
-	if len(known) == 0 {
-		return "There are none here"
-	}
-	wrong = strings.ToLower(shorten(wrong))
-	distance := func(word string) int {
-		if len(wrong) > 2 && strings.Contains(word, wrong) {
-			return 1
-		}
-		return levenshtein.ComputeDistance(wrong, word)
-	}
-	nearest := slices.MinFunc(known, func(a, b string) int { return distance(a) - distance(b) })
-	return fmt.Sprintf("Did you mean %s? The choices are %s", nearest, strings.Join(known, ", "))
 }
 
 // fieldsOf lists the JSON fields that a request shape acts on.

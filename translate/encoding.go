@@ -1,7 +1,9 @@
 package translate
 
 import (
+	"bufio"
 	"bytes"
+	"io"
 	"strings"
 	"unicode/utf8"
 
@@ -24,7 +26,7 @@ var (
 // signatureSize is how many of a body's first bytes tell its encoding.
 const signatureSize = 4
 
-// markedEncoding goes by what a body says of itself: a byte order mark, or gzip's signature.
+// markedEncoding goes by what a body says of itself: a byte order mark, or the signature of a compressor.
 // With marked set, a nil encoding is UTF-8.
 func markedEncoding(start []byte) (_ encoding.Encoding, marked bool, _ error) {
 	begins := func(signature string) bool { return bytes.HasPrefix(start, []byte(signature)) }
@@ -33,6 +35,8 @@ func markedEncoding(start []byte) (_ encoding.Encoding, marked bool, _ error) {
 		return nil, true, errUTF32()
 	case begins("\x1f\x8b"):
 		return nil, true, iggy.Errorf(iggy.UnsupportedEncoding, "The body is gzip. Say so with the header Content-Encoding: gzip.")
+	case begins("\x28\xb5\x2f\xfd"):
+		return nil, true, iggy.Errorf(iggy.UnsupportedEncoding, "The body is zstd. Say so with the header Content-Encoding: zstd.")
 	case begins("\xff\xfe"):
 		return utf16LE, true, nil
 	case begins("\xfe\xff"):
@@ -108,4 +112,15 @@ func trimBOMs(text []byte) []byte {
 		text = text[len(bom):]
 	}
 	return text
+}
+
+// withoutBOM drops the byte order marks at the start of UTF-8 text. A failure to read shows again at the next read.
+func withoutBOM(text io.Reader) io.Reader {
+	buffered := bufio.NewReaderSize(text, 16)
+	for {
+		if start, _ := buffered.Peek(len(bom)); !bytes.Equal(start, bom) {
+			return buffered
+		}
+		_, _ = buffered.Discard(len(bom)) // it is in the buffer
+	}
 }

@@ -1,9 +1,14 @@
 package translate
 
-import "iggy-gateway/internal/feed"
+import (
+	"strconv"
+	"time"
 
-// EventsMediaType is the content type of an event stream.
-const EventsMediaType = "text/event-stream"
+	"iggy-gateway/internal/feed"
+)
+
+// EventsMediaType is the content type of an event stream. Without the charset, some clients read it as Latin-1.
+const EventsMediaType = "text/event-stream; charset=utf-8"
 
 // Retry opens an event stream, and makes EventSource reconnect after a second instead of three.
 const Retry = "retry: 1000\n"
@@ -29,10 +34,20 @@ func AppendPositionEvent(dst []byte, c *feed.Cursor) []byte {
 // AppendGapEvent appends the event of a Gap.
 func AppendGapEvent(dst []byte, c *feed.Cursor, gap Gap) []byte {
 	dst = appendEventID(append(dst, "event: gap\n"...), c)
-	return append(AppendJSON(append(dst, "data: "...), gap), '\n')
+	return appendEventData(dst, gap)
 }
 
-// AppendEndEvent appends the last event of a stream, whose data is a Problem.
-func AppendEndEvent(dst []byte, p *Problem) []byte {
-	return append(AppendJSON(append(dst, "event: end\ndata: "...), p), '\n')
+// AppendEndEvent appends the last event of a stream, whose data is a Problem. It asks for a longer pause than Retry does, if need be.
+func AppendEndEvent(dst []byte, p *Problem, retryAfter time.Duration) []byte {
+	if retryAfter > time.Second {
+		dst = strconv.AppendInt(append(dst, "retry: "...), retryAfter.Milliseconds()+1, 10)
+		dst = append(dst, '\n')
+	}
+	return appendEventData(append(dst, "event: end\n"...), p)
+}
+
+func appendEventData[T any](dst []byte, shape T) []byte {
+	start := len(dst)
+	dst = AppendJSON(append(dst, "data: "...), shape)
+	return append(escapeUnicodeBreaks(dst, start), '\n')
 }

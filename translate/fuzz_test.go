@@ -80,6 +80,7 @@ func FuzzRequestBodies(f *testing.F) {
 		`{"since":"2026-01-01T00:00:00+02:00"}`, `{"stream":"s","actions":["read","consume"],"group":"g","ttl":"7d"}`,
 		`{"global":{"read_users":true},"streams":[{"stream_id":1,"topics":[{"topic_id":2},null]},{}]}`,
 		"\xef\xbb\xbfa\r\n\r\n{\"payload_text\":\"b\"}\n\x1a", "\xff\xfea\x00\n\x00", "count=5&wait=1s&since=7&format=text",
+		"[{\"a\":1},\n 2] [3]\x1a", "[{\"a\":1}]\n[{",
 	} {
 		f.Add([]byte(body))
 	}
@@ -93,14 +94,18 @@ func FuzzRequestBodies(f *testing.F) {
 		fuzzShape[AckRequest](t, body, nil)
 
 		var q Query
-		err := q.Parse(string(body), []string{"count", "wait", "since", "format", "last", "offset", "start", "cursor", "max_bytes", "where", "until"})
+		err := q.Parse(string(body), &QueryRules{
+			Shared: len(body)%2 == 0, Known: []string{"count", "wait", "since", "format", "last", "offset", "start", "cursor", "max_bytes", "where", "until"},
+		})
 		if err == nil {
 			_, err = ParseReadQuery(&q, testLimits, ReadRoute{})
 		}
 		callersFault(t, err)
 
-		for contentType, envelope := range map[string]bool{"": false, "text/plain": true, "text/csv": false, "application/octet-stream": false} {
-			lines, err := NewLines(bytes.NewReader(body), contentType, UploadQuery{Envelope: envelope}, testLimits)
+		for contentType, envelope := range map[string]bool{
+			"": false, "text/plain": true, "text/csv": false, "application/octet-stream": false, cloudEventBatchMediaType: len(body)%2 == 0,
+		} {
+			lines, err := NewRecords(bytes.NewReader(body), contentType, UploadQuery{Envelope: envelope}, testLimits)
 			for err == nil {
 				var m iggy.Message
 				if m, _, err = lines.Next(); err == nil {
@@ -129,8 +134,9 @@ func FuzzAppendMessage(f *testing.F) {
 			var shape Message
 			require.NoError(t, json.Unmarshal(text, &shape, lenient, json.RejectUnknownMembers(true)), "%s", text)
 			require.Equal(t, int64(maxSafe), shape.Offset)
-			require.False(t, framing == InLine && bytes.ContainsAny(text, "\r\n"))
-			if len(payload) > 0 {
+			require.False(t, framing == InLine && bytes.ContainsAny(text, "\r\n\u0085\u2028\u2029"))
+			asksForValue := framing == InArray && Format(format%4) == JSON && len(trimJSONSpace(payload)) < len(payload)
+			if len(payload) > 0 && !asksForValue {
 				back, _, err := decodeMessage(text, "m")
 				require.NoError(t, err)
 				back.Offset = m.Offset

@@ -5,13 +5,9 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
-	"fmt"
 	"io"
-	"mime"
 	"slices"
 	"strings"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -19,129 +15,47 @@ import (
 )
 
 // LinesMediaType is the content type of an export.
-const LinesMediaType = "application/x-ndjson"
+const LinesMediaType = "application/x-ndjson; charset=utf-8"
 
-// UploadResult answers an upload that was stored whole.
-type UploadResult struct {
-	// How many messages were stored.
-	Count int64 `json:"count" example:"120000"`
-} // @name UploadResult
-
-// UploadQuery is the query of an upload.
-type UploadQuery struct {
-	Target   iggy.Partitioning
-	Envelope bool
-	FromLine int64
-}
-
-// ParseUploadQuery reads it.
-func ParseUploadQuery(q *Query) (UploadQuery, error) {
-	query := UploadQuery{
-		Envelope: orZero(parameter(q, "envelope", boolean)),
-		FromLine: int64(orZero(parameter(q, "from_line", whole[uint64]))),
-	}
-	var err error
-	query.Target, err = QueryTarget(q)
-	return query, err
-}
-
-// Lines reads an upload as one message to a record, in constant memory. A record is a line, but in CSV it can be several.
-type Lines struct {
-	// Line is the number of the line on which the record begins that Next last returned or failed on, counted from 1.
-	Line int64
-
-	query    UploadQuery
-	limits   *Limits
+// lines are the Records of a file in which a record is a line, or in CSV several.
+type lines struct {
+	upload
 	scanner  *bufio.Scanner
 	splitter splitter
-	source   *failureKeeper
-	// converted is true if the text was not UTF-8, so that a replacement character marks damage.
-	converted bool
-	// onlyJSON is true if the body is labelled as JSON Lines, and asBytes if its lines need not be text.
-	onlyJSON, asBytes bool
-	begun             bool
+	// line is the number of the one on which the present record begins, counted from 1.
+	line  int64
+	begun bool
+	// ahead, if set, is a record that has been scanned before its turn, and aheadLine where it begins.
+	ahead     []byte
+	aheadLine int64
 	// breaksInRecord counts the line breaks inside the last record. unterminated is true if none ended it.
 	breaksInRecord int
 	unterminated   bool
 }
 
-// failureKeeper tells the end of a body from its failure, which a Scanner would both take for the end of a line.
-type failureKeeper struct {
-	io.Reader
-	failure error
-}
+// csvMediaTypes has the last because Windows gives it to every .csv file.
+var csvMediaTypes = []string{"text/csv", "application/csv", "text/tab-separated-values", "application/vnd.ms-excel"}
 
-func (k *failureKeeper) Read(p []byte) (int, error) {
-	n, err := k.Reader.Read(p)
-	if err != nil && !errors.Is(err, io.EOF) {
-		k.failure = err
-	}
-	return n, err
-}
-
-// NewLines prepares to read a body. It looks at its first bytes to tell the encoding.
-func NewLines(body io.Reader, contentType string, query UploadQuery, limits *Limits) (*Lines, error) {
-	mediaType, parameters, _ := mime.ParseMediaType(contentType) // a bad one says nothing
-	switch mediaType {
-	case "application/x-www-form-urlencoded":
-		return nil, iggy.Errorf(iggy.UnsupportedMedia,
-			"The body is labelled as a form, which is curl's default, and its -d strips the newlines. Use --data-binary @FILE -H 'Content-Type: text/plain'.")
-	case "multipart/form-data":
-		return nil, iggy.Errorf(iggy.UnsupportedMedia,
-			"The body is a multipart form, whose boundaries would become messages. Send the file itself: --data-binary @FILE -H 'Content-Type: text/plain'.")
-	}
-	l := &Lines{query: query, limits: limits, source: &failureKeeper{Reader: body}, onlyJSON: strings.Contains(mediaType, "json")}
-	buffered := bufio.NewReaderSize(l.source, 16)
-	start, label := peekSignature(buffered), parameters["charset"]
-	charset, marked, err := markedEncoding(start)
-	l.asBytes = mediaType == "application/octet-stream" && !marked && label == "" && !query.Envelope
-	if !l.asBytes {
-		charset, err = encodingOf(start, label)
-	}
-	if err = cmp.Or(l.source.failure, err); err != nil {
-		return nil, err
-	}
-	var text io.Reader = buffered
-	l.converted = charset != nil
-	if l.converted {
-		text = charset.NewDecoder().Reader(buffered)
-	}
-
+func newLines(u upload) *lines {
+	l := &lines{upload: u, scanner: bufio.NewScanner(u.text)}
 	switch {
 	case l.asBytes:
 		l.splitter = byteLines{}
-	case slices.Contains(csvMediaTypes, mediaType) && !query.Envelope:
+	case slices.Contains(csvMediaTypes, l.mediaType) && !l.query.Envelope:
 		l.splitter = &csvRecords{}
 	default:
 		l.splitter = &textLines{}
 	}
-	l.scanner = bufio.NewScanner(text)
-	l.scanner.Buffer(make([]byte, min(16<<10, limits.BodyBytes)), l.longestRecord()+len("\r\n"))
+	l.scanner.Buffer(make([]byte, min(16<<10, l.limits.BodyBytes)), l.longestRecord()+len("\r\n"))
 	l.scanner.Split(l.split)
-	return l, nil
+	return l
 }
 
-// csvMediaTypes has the last because Windows gives it to every .csv file.
-var csvMediaTypes = []string{"text/csv", "application/csv", "text/tab-separated-values", "application/vnd.ms-excel"}
+func (l *lines) Number() int64 { return l.line }
 
-// peekSignature returns a body's first bytes. It waits for no more than can matter, since a short first line may be all for a while.
-// A failure is kept by the source.
-func peekSignature(body *bufio.Reader) []byte {
-	start, _ := body.Peek(2)
-	if bytes.ContainsFunc(start, func(r rune) bool { return r == 0 || r > unicode.MaxASCII }) {
-		start, _ = body.Peek(signatureSize)
-	}
-	return start
-}
+func (l *lines) Blame(err error) error { return blameRecord(err, "Line", l.line) }
 
-func (l *Lines) longestRecord() int {
-	if l.query.Envelope {
-		return l.limits.MessageBytes()
-	}
-	return l.limits.BodyBytes
-}
-
-func (l *Lines) split(data []byte, atEOF bool) (int, []byte, error) {
+func (l *lines) split(data []byte, atEOF bool) (int, []byte, error) {
 	last := atEOF && l.source.failure == nil
 	switch end, err := l.splitter.end(data, last); {
 	case err != nil:
@@ -158,25 +72,42 @@ func (l *Lines) split(data []byte, atEOF bool) (int, []byte, error) {
 	return len(data), bytes.TrimSuffix(data, dosEndOfFile), nil
 }
 
-// Next returns the next record's message, or io.EOF. Without an envelope, the payload is valid until the next call.
-func (l *Lines) Next() (iggy.Message, iggy.Partitioning, error) {
+func (l *lines) Next() (iggy.Message, iggy.Partitioning, error) {
+	record := l.scan()
+	if record == nil {
+		return iggy.Message{}, iggy.Partitioning{}, l.end()
+	}
+	message, target, err := l.message(record)
+	return message, target, l.Blame(err)
+}
+
+// scan returns the next record that is neither blank nor skipped, or nil.
+func (l *lines) scan() []byte {
+	if record := l.ahead; record != nil {
+		l.ahead, l.line = nil, l.aheadLine
+		return record
+	}
 	for {
-		l.Line += int64(1 + l.breaksInRecord)
+		l.line += int64(1 + l.breaksInRecord)
 		if !l.scanner.Scan() {
-			return iggy.Message{}, iggy.Partitioning{}, l.end()
+			return nil
 		}
-		line := l.record()
-		trimmed := bytes.TrimSpace(line)
-		if l.Line < l.query.FromLine || len(trimmed) == 0 {
-			continue
+		if record := l.record(); l.line >= l.query.FromLine && len(bytes.TrimSpace(record)) > 0 {
+			return record
 		}
-		message, target, err := l.message(line, trimmed)
-		return message, target, l.Blame(err)
 	}
 }
 
+// isLast reports whether the file ends after the present record, whose bytes are then no longer valid.
+func (l *lines) isLast() bool {
+	present := l.line
+	l.ahead = l.scan()
+	l.aheadLine, l.line = l.line, present
+	return l.ahead == nil && l.scanner.Err() == nil
+}
+
 // record returns what was scanned, without what only frames it.
-func (l *Lines) record() []byte {
+func (l *lines) record() []byte {
 	if l.asBytes {
 		return bytes.TrimSuffix(l.scanner.Bytes(), []byte("\r"))
 	}
@@ -188,15 +119,7 @@ func (l *Lines) record() []byte {
 	return record
 }
 
-// Blame makes an error, which may be nil, name the current line.
-func (l *Lines) Blame(err error) error {
-	if e, ok := errors.AsType[*iggy.Error](err); ok {
-		e.Detail = fmt.Sprintf("Line %d: %s", l.Line, e.Detail)
-	}
-	return err
-}
-
-func (l *Lines) end() error {
+func (l *lines) end() error {
 	switch err := l.scanner.Err(); {
 	case errors.Is(err, bufio.ErrTooLong):
 		return l.Blame(l.errTooLong())
@@ -206,26 +129,28 @@ func (l *Lines) end() error {
 	return io.EOF
 }
 
-func (l *Lines) errTooLong() error {
-	return iggy.Errorf(iggy.BodyTooLarge, "It is longer than %d bytes. Check that the file has line breaks.", l.limits.BodyBytes)
+func (l *lines) errTooLong() error {
+	return iggy.Errorf(iggy.BodyTooLarge, "It is longer than %d bytes. Check that the file has line breaks. A JSON array needs split=array.", l.limits.BodyBytes)
 }
 
-func (l *Lines) message(line, trimmed []byte) (iggy.Message, iggy.Partitioning, error) {
+func (l *lines) message(line []byte) (none iggy.Message, _ iggy.Partitioning, err error) {
 	if len(line) > l.longestRecord() {
-		return iggy.Message{}, iggy.Partitioning{}, l.errTooLong()
+		return none, iggy.Partitioning{}, l.errTooLong()
 	}
 	if l.asBytes {
 		return iggy.Message{Payload: line}, l.query.Target, nil
 	}
-	if err := l.checkText(line, trimmed); err != nil {
-		return iggy.Message{}, iggy.Partitioning{}, err
+	if !l.begun && l.query.split == "" {
+		line = bytes.Clone(line) // the check may scan on
+		err = l.checkIsNoDocument(bytes.TrimSpace(line))
+	}
+	l.begun = true
+	trimmed := bytes.TrimSpace(line)
+	if err = cmp.Or(err, l.checkText(line, trimmed)); err != nil {
+		return none, iggy.Partitioning{}, err
 	}
 	if l.query.Envelope {
-		message, target, err := decodeMessage(line, "message")
-		if err == nil && !l.limits.Admits(len(line), message) {
-			err = l.errTooLong()
-		}
-		return message, cmp.Or(l.query.Target, target), err
+		return l.unwrap(line, l.errTooLong)
 	}
 	if len(trimmed) < len(line) && (trimmed[0] == '{' || trimmed[0] == '[') && jsontext.Value(trimmed).IsValid(lenient) {
 		line = trimmed // the space would make it read back as text
@@ -233,25 +158,34 @@ func (l *Lines) message(line, trimmed []byte) (iggy.Message, iggy.Partitioning, 
 	return iggy.Message{Payload: line}, l.query.Target, nil
 }
 
-func (l *Lines) checkText(line, trimmed []byte) error {
+// checkIsNoDocument refuses a file that by its first line is one JSON document, and not a record to a line.
+func (l *lines) checkIsNoDocument(first []byte) error {
+	const advice = "Add split=array to store each element of an array, or split=lines to store each line."
+	inside, opensArray := bytes.CutPrefix(first, []byte("["))
+	listsRecords := opensArray && bytes.HasPrefix(bytes.TrimSpace(inside), []byte("{"))
+	goesOn := bytes.ContainsAny(first[len(first)-1:], "[{,")
+	saidToBeLines := strings.Contains(l.mediaType, "ndjson") || strings.Contains(l.mediaType, "jsonl")
+	switch {
+	case (listsRecords || goesOn) && (opensArray || first[0] == '{') && isCutShort(first):
+		return iggy.Errorf(iggy.MalformedJSON, "It opens a JSON document that runs over several lines, whose pieces would become messages. %s", advice)
+	case listsRecords && !saidToBeLines && l.query.FromLine <= 1 && jsontext.Value(first).IsValid(lenient) && l.isLast():
+		return iggy.Errorf(iggy.MalformedJSON, "It is an array of records and the whole file, which would become one message. %s", advice)
+	}
+	return nil
+}
+
+func (l *lines) checkText(line, trimmed []byte) error {
 	const asBytes = "To store each line's bytes as they are, send Content-Type: application/octet-stream."
-	first := !l.begun
-	l.begun = true
 	switch {
 	case l.query.Envelope && l.unterminated && isCutShort(trimmed):
 		return iggy.Errorf(iggy.MalformedJSON, "The file ends in the middle of it, as an export does that has failed. Export again.")
 	case bytes.IndexByte(line, 0) >= 0:
-		return iggy.Errorf(iggy.UnsupportedEncoding, "It has a zero byte, as UTF-16 and binary files do. Save text as UTF-8, or name its charset. %s", asBytes)
-	case !utf8.Valid(line) || l.converted && bytes.Contains(line, replacement):
 		return iggy.Errorf(iggy.UnsupportedEncoding,
-			"It is not valid UTF-8 or UTF-16. Save the file as UTF-8, or name its encoding: Content-Type: text/plain; charset=windows-1252. %s", asBytes)
-	case first && (string(trimmed) == "[" || string(trimmed) == "{"):
-		return iggy.Errorf(iggy.MalformedJSON,
-			"It opens a JSON document that runs over several lines, whose pieces would become messages. Put one value on each line, as jq -c '.[]' does.")
-	case l.onlyJSON && !jsontext.Value(trimmed).IsValid(lenient):
+			"It has a zero byte, as UTF-16 and binary files such as .xlsx do. Save the file as UTF-8 text or CSV, or name its charset. %s", asBytes)
+	case l.isDamaged(line):
+		return iggy.Errorf(iggy.UnsupportedEncoding, "It is not valid UTF-8 or UTF-16. %s %s", adviceOnEncoding, asBytes)
+	case strings.Contains(l.mediaType, "json") && !jsontext.Value(trimmed).IsValid(lenient):
 		return iggy.Errorf(iggy.MalformedJSON, "It is not one JSON value, as Content-Type says it is. Correct it, or send the file as text/plain.")
-	case l.query.Envelope && deeperThan(line, l.limits.Nesting):
-		return iggy.Errorf(iggy.MalformedJSON, "The JSON is nested more than %d deep.", l.limits.Nesting)
 	}
 	return nil
 }

@@ -57,7 +57,7 @@ const (
 	InArray Framing = iota
 	// InEvent turns line breaks in a JSON payload into spaces, which mean the same there.
 	InEvent
-	// InLine gives such a payload as text, so that an import restores its bytes.
+	// InLine gives a payload with line breaks, or space around it, as text, so that an import restores its bytes.
 	InLine
 )
 
@@ -67,6 +67,7 @@ const maxPayloadDepth = 32
 // AppendMessage appends the JSON of a Message. It is written by hand because encoders
 // rewrite the raw value of a payload, and because every message that is read passes through it.
 func AppendMessage(dst []byte, partition uint32, m *iggy.Message, format Format, framing Framing) []byte {
+	start := len(dst)
 	dst = strconv.AppendUint(append(dst, `{"partition_id":`...), uint64(partition), 10)
 	dst = strconv.AppendInt(append(dst, `,"offset":`...), safe(m.Offset), 10)
 	dst = strconv.AppendInt(append(dst, `,"timestamp":`...), safe(m.Timestamp), 10)
@@ -76,6 +77,7 @@ func AppendMessage(dst []byte, partition uint32, m *iggy.Message, format Format,
 	payload := m.Payload
 	switch {
 	case givenAsJSON(payload, format, framing):
+		payload = trimJSONSpace(payload)
 		breaks := framing == InEvent && bytes.ContainsAny(payload, "\r\n")
 		dst = append(append(dst, `,"payload_json":`...), payload...)
 		for i := len(dst) - len(payload); breaks && i < len(dst); i++ {
@@ -88,17 +90,33 @@ func AppendMessage(dst []byte, partition uint32, m *iggy.Message, format Format,
 	default:
 		dst = appendBase64(append(dst, `,"payload_base64":`...), payload)
 	}
+	if framing != InArray {
+		dst = escapeUnicodeBreaks(dst, start)
+	}
 	return append(dst, '}')
 }
 
 // AppendTopicField appends what takes the place of a Message's opening brace to give it a topic.
 func AppendTopicField(dst []byte, name string) []byte {
-	return append(appendQuoted(append(dst, `{"topic":`...), name), ',')
+	start := len(dst)
+	dst = appendQuoted(append(dst, `{"topic":`...), name)
+	return append(escapeUnicodeBreaks(dst, start), ',')
 }
 
 func givenAsJSON(payload []byte, format Format, framing Framing) bool {
-	return format <= JSON && isJSON(payload, format) && (framing != InLine || !bytes.ContainsAny(payload, "\r\n"))
+	switch {
+	case format > JSON:
+		return false
+	case framing == InLine:
+		return isJSON(payload, format) && !hasLineBreak(payload)
+	case format == JSON: // whoever asks for it wants the value, not the bytes around it
+		return isJSON(trimJSONSpace(payload), format)
+	default:
+		return isJSON(payload, format)
+	}
 }
+
+func trimJSONSpace(text []byte) []byte { return bytes.Trim(text, " \t\r\n") }
 
 // SizeBound returns a size that the JSON of a message exceeds only by the escapes in a short text.
 func SizeBound(m *iggy.Message, format Format) int {

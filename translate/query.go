@@ -7,23 +7,38 @@ import (
 	"strconv"
 	"strings"
 
+	"iggy-gateway/internal/auth"
 	"iggy-gateway/internal/iggy"
 )
 
 // AccessTokenParameter is the query parameter that may carry a scoped token.
 const AccessTokenParameter = "access_token"
 
-// Query is a request's parameters. Its getters remember the first bad value, for Err.
-type Query struct {
-	pairs [][2]string
-	err   error
-}
+// LastEventIDParameter is where polyfills of EventSource put Last-Event-ID.
+const LastEventIDParameter = "lastEventId"
 
 // topicParameter is the only one that may be repeated.
 const topicParameter = "topic"
 
-// Parse reads a query string, refusing a parameter that is repeated or is not among known.
-func (q *Query) Parse(raw string, known []string) error {
+// QueryRules say which parameters a route takes.
+type QueryRules struct {
+	Known []string
+	// Shared is for a route whose URL other software adds to. An addition is no error there, unless it is
+	// nearly one of Known or is one of Reserved: names that a caller would expect the route to act on.
+	Shared   bool
+	Reserved []string
+}
+
+// Query is a request's parameters. Its getters remember the first bad value, for Err.
+type Query struct {
+	pairs [][2]string
+	// additions are the pairs of other software, as they were written.
+	additions []string
+	err       error
+}
+
+// Parse reads a query string, refusing a parameter that is repeated or that the rules do not allow.
+func (q *Query) Parse(raw string, rules *QueryRules) error {
 	for pair := range strings.SplitSeq(raw, "&") {
 		if pair == "" {
 			continue
@@ -31,16 +46,17 @@ func (q *Query) Parse(raw string, known []string) error {
 		name, value, _ := strings.Cut(pair, "=")
 		name, nameErr := url.QueryUnescape(name)
 		value, valueErr := url.QueryUnescape(value)
-		if nameErr != nil || valueErr != nil {
+		known := name == AccessTokenParameter || slices.Contains(rules.Known, name)
+		_, repeated := q.Text(name)
+		switch {
+		case !known && rules.isAddition(name, pair):
+			q.additions = append(q.additions, pair)
+			continue
+		case nameErr != nil || valueErr != nil:
 			return iggy.Errorf(iggy.InvalidParameter, "The query has a %% that is not followed by two hex digits. Write a literal one as %%25.")
-		}
-		if name != AccessTokenParameter && !slices.Contains(known, name) {
-			if len(known) == 0 {
-				return iggy.Invalid(iggy.UnknownParameter, shorten(name), "is not a known query parameter. This route takes none; any options go in its JSON body")
-			}
-			return iggy.Invalid(iggy.UnknownParameter, shorten(name), "is not a known query parameter. %s", suggest(name, known))
-		}
-		if _, repeated := q.Text(name); repeated && name != topicParameter {
+		case !known:
+			return rules.errUnknown(name)
+		case repeated && name != topicParameter:
 			return iggy.Invalid(iggy.InvalidParameter, name, "is given twice")
 		}
 		if q.pairs == nil {
@@ -50,6 +66,34 @@ func (q *Query) Parse(raw string, known []string) error {
 	}
 	return nil
 }
+
+func (r *QueryRules) isAddition(name, pair string) bool {
+	// Additions may be stored, so a token under a wrong name must not pass for one.
+	if !r.Shared || slices.Contains(r.Reserved, name) || strings.Contains(pair, "="+auth.ScopedPrefix) {
+		return false
+	}
+	_, nearKnown := nearMiss(name, r.Known)
+	return !nearKnown && !isNearToken(name)
+}
+
+func isNearToken(name string) bool {
+	_, near := nearMiss(name, []string{AccessTokenParameter})
+	return near
+}
+
+func (r *QueryRules) errUnknown(name string) error {
+	advice := "This route takes none; any options go in its JSON body"
+	if len(r.Known) > 0 {
+		advice = suggest(name, r.Known)
+	}
+	if isNearToken(name) {
+		advice = "Did you mean " + AccessTokenParameter + "? " + advice
+	}
+	return iggy.Invalid(iggy.UnknownParameter, shorten(name), "is not a known query parameter. %s", advice)
+}
+
+// Additions returns the part of the query that other software wrote, or "".
+func (q *Query) Additions() string { return strings.Join(q.additions, "&") }
 
 // Text returns a parameter as it was given.
 func (q *Query) Text(name string) (string, bool) {

@@ -32,7 +32,7 @@ func (l *Limits) FormatFor(m *iggy.Message, preferred Format, framing Framing) F
 
 // escapedLength returns the length of text as the content of a JSON string.
 func escapedLength(text []byte) int {
-	length := len(text)
+	length := len(text) + unicodeBreaksGrowth(text)
 	for _, c := range text {
 		switch {
 		case c == '"', c == '\\', c == '\b', c == '\f', c == '\n', c == '\r', c == '\t':

@@ -24,6 +24,8 @@ import (
 // SendRequest is a batch of messages.
 type SendRequest struct {
 	Messages []NewMessage `json:"messages" validate:"required"`
+	// The partition of the messages that have neither key nor partition_id.
+	PartitionID *uint32 `json:"partition_id,omitempty"`
 } // @name SendRequest
 
 // NewMessage is a message to send. Give exactly one of the three payload fields.
@@ -40,7 +42,7 @@ type NewMessage struct {
 	PartitionID *uint32 `json:"partition_id,omitempty"`
 	// A UUID or a decimal number. Defaults to a random UUID.
 	ID *string `json:"id,omitempty"`
-	// Keys and values of 1 to 255 bytes each.
+	// Keys of 1 to 255 bytes, and values that are not empty: 100,000 bytes in all.
 	Headers map[string]*string `json:"headers,omitempty" swaggertype:"object,string" example:"source:web"`
 	// The kind of each header that is not a string: raw (base64), bool, int8 to int128, uint8 to uint128, float32 or float64.
 	HeaderKinds map[string]*string `json:"header_kinds,omitempty" swaggertype:"object,string"`

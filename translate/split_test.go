@@ -1,7 +1,9 @@
 package translate
 
 import (
+	"bytes"
 	"encoding/csv"
+	"encoding/json"
 	"errors"
 	"io"
 	"strings"
@@ -29,7 +31,7 @@ func FuzzCSVRecords(f *testing.F) {
 			require.NoError(t, w.WriteAll([][]string{fields}))
 			want = append(want, strings.TrimRight(file.String()[start:], "\r\n"))
 		}
-		lines, err := NewLines(iotest.OneByteReader(strings.NewReader(file.String())), "text/csv", UploadQuery{}, testLimits)
+		lines, err := NewRecords(iotest.OneByteReader(strings.NewReader(file.String())), "text/csv", UploadQuery{}, testLimits)
 		require.NoError(t, err)
 		var got []string
 		for {
@@ -41,5 +43,28 @@ func FuzzCSVRecords(f *testing.F) {
 			got = append(got, string(m.Payload))
 		}
 		require.Equal(t, want, got)
+	})
+}
+
+// FuzzElements holds the reader of arrays to the standard decoder, however the bytes arrive.
+func FuzzElements(f *testing.F) {
+	f.Add(" [ {\"a\" : \"] \\u00e9\" } ,\r\n 1.50 , [ ] , null ]\n")
+	f.Add("[]")
+	f.Fuzz(func(t *testing.T, file string) {
+		var elements []json.RawMessage
+		if json.Unmarshal([]byte(file), &elements) != nil || elements == nil || !utf8.ValidString(file) || len(file) > 1000 {
+			t.Skip()
+		}
+		records, err := NewRecords(iotest.OneByteReader(strings.NewReader(file)), "", UploadQuery{split: splitArray}, testLimits)
+		require.NoError(t, err)
+		for _, element := range elements {
+			var want bytes.Buffer
+			require.NoError(t, json.Compact(&want, element))
+			m, _, err := records.Next()
+			require.NoError(t, err)
+			require.Equal(t, want.String(), string(m.Payload))
+		}
+		_, _, err = records.Next()
+		require.Equal(t, io.EOF, err)
 	})
 }

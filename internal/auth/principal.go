@@ -135,7 +135,8 @@ func (p *Principal) Stamp(messages []iggy.Message) error {
 		}
 		stamped := slices.Clone(p.Scope.Headers) // messages may share their slices
 		for _, own := range m.Headers {
-			if _, overridden := iggy.FindField(p.Scope.Headers, own.Key); !overridden {
+			overrides := func(granted iggy.Field) bool { return own.Key == granted.Key || own.Continues(granted) }
+			if !slices.ContainsFunc(p.Scope.Headers, overrides) {
 				stamped = append(stamped, own)
 			}
 		}

@@ -55,6 +55,8 @@ func (l Limits) checkMessage(m *iggy.Message, index int) error {
 		return invalid(iggy.MessageTooLarge, "", "has a payload of %d bytes, and this Iggy server takes %d", len(m.Payload), l.payload)
 	case m.HeadersSize() > MaxHeaders:
 		return invalid(iggy.MessageTooLarge, ".headers", "take %d bytes, and Iggy takes %d", m.HeadersSize(), MaxHeaders)
+	case !iggy.PartsFit(m.Headers):
+		return invalid(iggy.InvalidMessage, ".headers", "have a value of over %d bytes, whose parts need the keys KEY;part=2 and so on. Shorten its key, or rename the header with such a key", iggy.MaxName)
 	case !l.server.Has(conn.ParsesHeaders):
 		return nil
 	}

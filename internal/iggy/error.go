@@ -3,6 +3,7 @@ package iggy
 import (
 	"errors"
 	"fmt"
+	"time"
 )
 
 // Error is a failure that can be shown to a caller: a stable Code and a sentence on what to do.
@@ -12,6 +13,8 @@ type Error struct {
 	Status Status       // what the server answered, or 0
 	Fields []FieldError // which parts of the request are at fault
 	Cause  error        // for logs only: it may hold addresses
+	// RetryAfter, if set, is how long a repeat would fail as well.
+	RetryAfter time.Duration
 }
 
 // FieldError blames one field, query parameter or header of a request.
@@ -58,6 +61,14 @@ func CodeOf(err error) Code {
 func StatusOf(err error) Status {
 	if e, ok := errors.AsType[*Error](err); ok {
 		return e.Status
+	}
+	return 0
+}
+
+// RetryAfter returns that of err, or 0.
+func RetryAfter(err error) time.Duration {
+	if e, ok := errors.AsType[*Error](err); ok {
+		return e.RetryAfter
 	}
 	return 0
 }

@@ -133,7 +133,7 @@ func (f Field) Text() string {
 	return n.String()
 }
 
-// ParseField is the inverse of Text.
+// ParseField is the inverse of Text. A string may be long, and is then Valid only in its Parts.
 func ParseField(key string, kind FieldKind, text string) (Field, error) {
 	value, ok := parseValue(kind, text)
 	switch {
@@ -141,7 +141,9 @@ func ParseField(key string, kind FieldKind, text string) (Field, error) {
 		return Field{}, errors.New("must be base64, as its kind is raw")
 	case !ok:
 		return Field{}, fmt.Errorf("is not a valid %s", kind)
-	case len(value) == 0 || len(value) > MaxName:
+	case len(value) == 0:
+		return Field{}, errors.New("cannot be empty")
+	case len(value) > MaxName && kind != String:
 		return Field{}, fmt.Errorf("must hold 1 to %d bytes, not %d", MaxName, len(value))
 	}
 	return Field{key, kind, value}, nil

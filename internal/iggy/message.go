@@ -28,10 +28,17 @@ func (m *Message) Mark() Mark { return Mark{m.Offset, m.Timestamp} }
 
 // HeadersSize returns the size of the message's header block in the widest dialect.
 func (m *Message) HeadersSize() int {
+	return len(m.RawHeaders) + storedSize(m.Headers)
+}
+
+func storedSize(headers []Field) (size int) {
 	const framing = 2 * (1 + 4) // a kind and a length each for key and value
-	size := len(m.RawHeaders)
-	for i := range m.Headers {
-		size += framing + len(m.Headers[i].Key) + len(m.Headers[i].Value)
+	for i := range headers {
+		if header := &headers[i]; header.IsLong() {
+			size += storedSize(header.Parts())
+		} else {
+			size += framing + len(header.Key) + len(header.Value)
+		}
 	}
 	return size
 }

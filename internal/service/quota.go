@@ -3,6 +3,7 @@ package service
 import (
 	"math"
 	"sync"
+	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/time/rate"
@@ -45,10 +46,12 @@ func (l *rateLimit) Take(user rateKey) error {
 			limiter = raced
 		}
 	}
-	if !limiter.Allow() {
-		return iggy.Errorf(iggy.RateLimited, "Each user may make %g requests a second. Slow down, or put more messages in each.", l.perSecond)
+	if limiter.Allow() {
+		return nil
 	}
-	return nil
+	refusal := iggy.Errorf(iggy.RateLimited, "Each user may make %g requests a second. Slow down, or put more messages in each.", l.perSecond)
+	refusal.RetryAfter = time.Duration((1 - limiter.Tokens()) / l.perSecond * float64(time.Second))
+	return refusal
 }
 
 // streamLimit bounds the requests that stay open: event streams, waits, uploads and exports. One user may have three quarters of them.

@@ -49,14 +49,18 @@ func (s *Session) allowSend(ctx context.Context, ref iggy.TopicRef) error {
 
 // addTrace lets the trace that a request came with travel on in its messages.
 func (s *Session) addTrace(messages []iggy.Message) {
-	if s.service.cfg.TraceHeader == "" || s.caller.Trace == "" {
+	if !s.service.cfg.PassTraces || len(s.caller.Trace) == 0 {
 		return
 	}
-	field := iggy.StringField(s.service.cfg.TraceHeader, s.caller.Trace)
 	for i := range messages {
 		m := &messages[i]
-		if _, own := iggy.FindField(m.Headers, field.Key); !own && len(m.RawHeaders) == 0 {
-			m.Headers = append(m.Headers, field)
+		if _, ownTrace := iggy.FindField(m.Headers, s.caller.Trace[0].Key); ownTrace || len(m.RawHeaders) > 0 {
+			continue
+		}
+		for _, field := range s.caller.Trace {
+			if _, own := iggy.FindField(m.Headers, field.Key); !own {
+				m.Headers = append(m.Headers, field)
+			}
 		}
 	}
 }

@@ -33,8 +33,8 @@ type Config struct {
 	MaxStreams int
 	// RateLimit is in requests a second for each Iggy user; 0 is unlimited.
 	RateLimit float64
-	// TraceHeader, if set, is the message header in which a Caller's Trace travels on.
-	TraceHeader string
+	// PassTraces puts a Caller's Trace in the messages that it sends.
+	PassTraces bool
 }
 
 // Service opens Sessions. It is safe for concurrent use.

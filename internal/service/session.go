@@ -17,8 +17,8 @@ type Caller struct {
 	auth.Principal
 	// Address is the one by which failed logins are throttled.
 	Address string
-	// Trace is the W3C traceparent that the request came with, if any.
-	Trace string
+	// Trace has the headers by which messages continue the request's trace. A message that has the first already gets none.
+	Trace []iggy.Field
 	// Forwarded marks a request that a peer has counted already, and chosen this replica for.
 	Forwarded bool
 	// Forwarder, if set, can pass the request on to the replica that owns what it is about.

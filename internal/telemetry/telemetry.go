@@ -5,18 +5,15 @@ package telemetry
 import (
 	"context"
 	"errors"
-	"fmt"
+	"log/slog"
 	"net/http"
-	"os"
-	"slices"
-	"strings"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
-	"go.opentelemetry.io/contrib/exporters/autoexport"
 	"go.opentelemetry.io/otel/attribute"
 	otelprometheus "go.opentelemetry.io/otel/exporters/prometheus"
+	"go.opentelemetry.io/otel/propagation"
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 	"go.opentelemetry.io/otel/sdk/metric/exemplar"
 	"go.opentelemetry.io/otel/sdk/resource"
@@ -31,30 +28,20 @@ type Telemetry struct {
 	// Metrics serves the metrics in Prometheus's format.
 	Metrics http.Handler
 	// tracer is nil unless traces are exported, so that requests then pay nothing for them.
-	tracer   trace.Tracer
-	shutdown []func(context.Context) error
+	tracer trace.Tracer
+	// propagator is nil for the default, W3C's.
+	propagator propagation.TextMapPropagator
+	shutdown   []func(context.Context) error
 	instruments
 }
 
-// exported reports whether the OTEL_* variables ask for a signal. The SDK's own default
-// would send to localhost, and log failures, on machines that have no collector.
-func exported(signal string) bool {
-	if strings.EqualFold(os.Getenv("OTEL_SDK_DISABLED"), "true") {
-		return false
-	}
-	if exporter := os.Getenv("OTEL_" + signal + "_EXPORTER"); exporter != "" {
-		return !slices.Contains([]string{"none", "prometheus"}, exporter)
-	}
-	return os.Getenv("OTEL_EXPORTER_OTLP_ENDPOINT") != "" || os.Getenv("OTEL_EXPORTER_OTLP_"+signal+"_ENDPOINT") != ""
-}
-
-// New reads the OTEL_* variables and starts what they ask for.
-func New(ctx context.Context, version string) (*Telemetry, error) {
+// New reads the OTEL_* variables and starts what they ask for. It warns of those that it cannot use.
+func New(ctx context.Context, version string, logger *slog.Logger) (*Telemetry, error) {
 	service, err := resource.New(ctx,
 		resource.WithAttributes(attribute.String("service.name", scope), attribute.String("service.version", version)),
 		resource.WithTelemetrySDK(), resource.WithFromEnv())
 	if err != nil {
-		return nil, fmt.Errorf("reading OTEL_RESOURCE_ATTRIBUTES: %w", err)
+		logger.Warn("some attributes are left out", "variable", "OTEL_RESOURCE_ATTRIBUTES", "error", err)
 	}
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
@@ -62,29 +49,30 @@ func New(ctx context.Context, version string) (*Telemetry, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &Telemetry{Metrics: promhttp.HandlerFor(registry, promhttp.HandlerOpts{})}
+	t := &Telemetry{Metrics: promhttp.HandlerFor(registry, promhttp.HandlerOpts{}), propagator: chosenPropagator(logger)}
 	options := []sdkmetric.Option{sdkmetric.WithResource(service), sdkmetric.WithReader(scrape)}
 
-	if exported("TRACES") {
-		exporter, err := autoexport.NewSpanExporter(ctx)
-		if err != nil {
-			return nil, fmt.Errorf("setting up traces from the OTEL_* variables: %w", err)
-		}
-		traces := sdktrace.NewTracerProvider(sdktrace.WithResource(service), sdktrace.WithBatcher(exporter))
-		t.tracer, t.shutdown = traces.Tracer(scope), append(t.shutdown, traces.Shutdown)
+	if exporters := traceSignal.exporters(ctx, logger); len(exporters) > 0 {
+		t.startTracing(service, exporters)
 	} else {
 		options = append(options, sdkmetric.WithExemplarFilter(exemplar.AlwaysOffFilter))
 	}
-	if exported("METRICS") {
-		push, err := autoexport.NewMetricReader(ctx)
-		if err != nil {
-			return nil, fmt.Errorf("setting up metrics from the OTEL_* variables: %w", err)
-		}
-		options = append(options, sdkmetric.WithReader(push))
+	for _, exporter := range metricSignal.exporters(ctx, logger) {
+		options = append(options, sdkmetric.WithReader(sdkmetric.NewPeriodicReader(exporter)))
 	}
 	metrics := sdkmetric.NewMeterProvider(options...)
 	t.shutdown = append(t.shutdown, metrics.Shutdown)
 	return t, t.create(metrics.Meter(scope))
+}
+
+func (t *Telemetry) startTracing(service *resource.Resource, exporters []sdktrace.SpanExporter) {
+	options := []sdktrace.TracerProviderOption{sdktrace.WithResource(service)}
+	for _, exporter := range exporters {
+		options = append(options, sdktrace.WithBatcher(exporter))
+	}
+	traces := sdktrace.NewTracerProvider(options...)
+	t.tracer = traces.Tracer(scope)
+	t.shutdown = append(t.shutdown, traces.Shutdown)
 }
 
 // Shutdown sends what is still buffered.

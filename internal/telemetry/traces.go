@@ -16,17 +16,29 @@ import (
 	"iggy-gateway/internal/iggy"
 )
 
-// Traceparent is the name of the header that carries a trace, in requests and in messages.
-const Traceparent = "traceparent"
+// The headers that carry a trace in a message, whichever propagator brought it.
+const (
+	traceparent = "traceparent"
+	tracestate  = "tracestate"
+)
 
 var w3c propagation.TraceContext
 
-// StartRequest returns the request's context with its trace. The span is nil unless traces are exported.
-func (t *Telemetry) StartRequest(r *http.Request, method string) (context.Context, trace.Span) {
-	ctx := r.Context()
-	if len(r.Header["Traceparent"]) > 0 {
-		ctx = w3c.Extract(ctx, propagation.HeaderCarrier(r.Header))
+// Extract returns a request's context with the trace that it came with, and whether there is one.
+func (t *Telemetry) Extract(r *http.Request) (ctx context.Context, traced bool) {
+	switch carrier := propagation.HeaderCarrier(r.Header); {
+	case t.propagator != nil:
+		ctx = t.propagator.Extract(r.Context(), carrier)
+	case len(r.Header["Traceparent"]) > 0:
+		ctx = w3c.Extract(r.Context(), carrier)
+	default:
+		return r.Context(), false
 	}
+	return ctx, trace.SpanContextFromContext(ctx).IsValid()
+}
+
+// StartRequest starts a request's span, which is nil unless traces are exported.
+func (t *Telemetry) StartRequest(ctx context.Context, r *http.Request, method string) (context.Context, trace.Span) {
 	if t.tracer == nil {
 		return ctx, nil
 	}
@@ -86,15 +98,24 @@ func NameDestination(ctx context.Context, stream, topic string) {
 }
 
 // Inject puts the trace of ctx in the headers of a request to a peer.
-func Inject(ctx context.Context, header http.Header) {
-	w3c.Inject(ctx, propagation.HeaderCarrier(header))
+func (t *Telemetry) Inject(ctx context.Context, header http.Header) {
+	propagator := t.propagator
+	if propagator == nil {
+		propagator = w3c
+	}
+	propagator.Inject(ctx, propagation.HeaderCarrier(header))
 }
 
-// TraceparentOf returns the traceparent that continues the trace of ctx, or "" if there is none.
-func TraceparentOf(ctx context.Context) string {
+// MessageHeaders returns the headers by which a message continues the trace of ctx, the traceparent first.
+func MessageHeaders(ctx context.Context) (headers []iggy.Field) {
 	carrier := propagation.MapCarrier{}
 	w3c.Inject(ctx, carrier)
-	return carrier[Traceparent]
+	for _, name := range []string{traceparent, tracestate} {
+		if value := carrier[name]; value != "" {
+			headers = append(headers, iggy.StringField(name, value))
+		}
+	}
+	return headers
 }
 
 // A Linker links a request's span to the sends of the messages that it returns.
@@ -116,9 +137,9 @@ func (l *Linker) Link(m *iggy.Message) {
 	if l.span == nil {
 		return
 	}
-	if h, ok := iggy.FindField(m.Headers, Traceparent); ok && string(h.Value) != l.last {
+	if h, ok := iggy.FindField(m.Headers, traceparent); ok && string(h.Value) != l.last {
 		l.last = string(h.Value)
-		if sent := trace.SpanContextFromContext(w3c.Extract(context.Background(), propagation.MapCarrier{Traceparent: l.last})); sent.IsValid() {
+		if sent := trace.SpanContextFromContext(w3c.Extract(context.Background(), propagation.MapCarrier{traceparent: l.last})); sent.IsValid() {
 			l.span.AddLink(trace.Link{SpanContext: sent})
 		}
 	}

@@ -33,7 +33,13 @@ func (c *coder) encodeHeaders(m *iggy.Message) uint32 {
 	start := len(c.buf)
 	c.buf = append(c.buf, m.RawHeaders...)
 	for i := range m.Headers {
-		c.field(&m.Headers[i])
+		if !m.Headers[i].IsLong() {
+			c.field(&m.Headers[i])
+			continue
+		}
+		for _, part := range m.Headers[i].Parts() {
+			c.field(&part)
+		}
 	}
 	return uint32(len(c.buf) - start)
 }
@@ -45,7 +51,7 @@ func (c *coder) decodeHeaders(m *iggy.Message, block []byte) {
 		return
 	}
 	if fields, ok := ParseHeaders(c.v, block); ok {
-		m.Headers = fields
+		m.Headers = iggy.JoinParts(fields)
 	} else {
 		m.RawHeaders = block
 	}

@@ -13,9 +13,13 @@ import (
 var wholeExamples = map[string]string{
 	"SendRequest": `{"messages": [
 		{"payload_json": {"order": 1}, "key": "user-7", "headers": {"source": "web"}},
-		{"payload_text": "hello"},
+		{"payload_text": "hello", "partition_id": 0},
 		{"payload_base64": "AAEC"}]}`,
-	"UserPermissions": `{"global": {"read_streams": true, "poll_messages": true}, "streams": []}`,
+	// These change one thing each, and no name that later examples use.
+	"UpdateStreamRequest": `{"name": "shop"}`,
+	"UpdateTopicRequest":  `{"message_expiry": "7d"}`,
+	"StoreOffsetRequest":  `{"stored_offset": 0}`,
+	"UserPermissions":     `{"global": {"read_streams": true, "poll_messages": true}, "streams": []}`,
 	"Problem": `{"status": 404, "title": "Not Found", "code": "topic_not_found", "request_id": "5f0c9a3e7b1d4c28",
 		"detail": "Stream \"shop\" has no topic \"orders\". Check the name, or create the topic."}`,
 }

@@ -26,8 +26,9 @@ func refine(doc *openapi3.T, descriptions map[string]string) error {
 		doc.Components.Responses[problemName(status)] = &openapi3.ResponseRef{Value: problemResponse(status, meaning)}
 	}
 	for path, item := range doc.Paths.Map() {
-		for _, operation := range item.Operations() {
+		for method, operation := range item.Operations() {
 			refineOperation(path, operation)
+			placeInTour(method, operation)
 		}
 	}
 	for name, schema := range doc.Components.Schemas {
@@ -75,7 +76,7 @@ func problemResponse(status int, meaning string) *openapi3.Response {
 	response := openapi3.NewResponse().WithDescription(meaning).WithContent(openapi3.NewContentWithSchemaRef(problem, []string{"application/problem+json"}))
 	switch status {
 	case http.StatusUnauthorized:
-		response.Headers = requiredHeader("WWW-Authenticate", "A Bearer challenge. Basic is accepted too", openapi3.NewStringSchema())
+		response.Headers = requiredHeader("WWW-Authenticate", "Challenges for Basic and Bearer. A browser, or a caller with a bad token, gets only the second", openapi3.NewStringSchema())
 	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
 		response.Headers = requiredHeader("Retry-After", "Seconds to wait before trying again", openapi3.NewInt32Schema())
 	}
@@ -123,7 +124,7 @@ func refineOperation(path string, op *openapi3.Operation) {
 		if untyped, ok := body.Content["*/*"]; ok {
 			body.Content = openapi3.Content{"application/json": untyped}
 		} else if bytes := body.Content["application/octet-stream"]; bytes != nil {
-			bytes.Schema.Value.Format, bytes.Example = "binary", "hello"
+			bytes.Schema.Value.Format = "binary"
 		}
 	}
 	for code, response := range op.Responses.Map() {

@@ -78,7 +78,7 @@ def real_path(world: World, operation: dict[str, Any]) -> dict[str, Any]:
 
 def send(world: World, case: Case[Any]) -> Response:
     response = case.call(session=world.session)
-    if response.headers.get("content-type") == ["text/event-stream"]:
+    if response.headers.get("content-type") == ["text/event-stream; charset=utf-8"]:
         # Schemathesis holds each event to the schema, which in OpenAPI 3.0 describes the whole body.
         case.validate_response(response, checks=CHECKS)
         assert "event: position\n" in response.text
@@ -96,7 +96,7 @@ def test_example_succeeds(world: World, name: str) -> None:
         case.media_type = media_type
         if media_type == "application/json":
             body = example(content["schema"]["$ref"].rpartition("/")[2])
-            case.body = world.with_receipt(body)
+            case.body = world.with_partition(world.with_receipt(body))
         else:
             case.body = content["example"].encode()
     response = send(world, case)

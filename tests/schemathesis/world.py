@@ -23,8 +23,8 @@ class World:
         self.session.auth = ("iggy", "iggy")
         self.root_id: int = self.call("GET", "/me")["id"]
         self.dialect: str = self.call("GET", "/")["dialect"]
-        # What only the gateway can make up, in place of the examples.
-        self.path: dict[str, Any] = {}
+        # In place of the examples: what only the gateway can make up, and what the docs page spares.
+        self.path: dict[str, Any] = {"stream": "shop", "topic": "orders"}
         self.receipt = ""
 
     def call(self, method: str, path: str, body: Any = None) -> Any:
@@ -61,12 +61,10 @@ class World:
             return
         topic = self.call("POST", "/streams/shop/topics", example("CreateTopicRequest"))
         self.path["partition"] = partition = topic["partitions"][0]["id"]
-        # Enough messages for the example's stored offset to exist.
-        count = example("StoreOffsetRequest")["stored_offset"]
         forms: list[dict[str, Any]]
         forms = [{"payload_json": {"n": 1}}, {"payload_text": "hello"}, {"payload_base64": "AP/+"}]
         messages = [form | {"partition_id": partition, "headers": {"source": "web"}} for form in forms]
-        self.call("POST", f"{TOPIC}/messages", {"messages": messages * count})
+        self.call("POST", f"{TOPIC}/messages", {"messages": messages * 10})
         if "/queues" in path:
             self.add_queue(operation)
         elif operation != "createConsumerGroup":
@@ -87,6 +85,13 @@ class World:
         if isinstance(body.get("receipts"), list) and all(isinstance(r, str) for r in body["receipts"]):
             return body | {"receipts": [self.receipt] * len(body["receipts"])}
         return body
+
+    def with_partition(self, body: dict[str, Any]) -> dict[str, Any]:
+        """Aims a send at the first partition, whose id depends on the dialect."""
+        if "messages" not in body:
+            return body
+        first = {"partition_id": self.path["partition"]}
+        return body | {"messages": [m | first if "partition_id" in m else m for m in body["messages"]]}
 
     def add_group(self, path: str, operation: str) -> None:
         self.call("POST", f"{TOPIC}/consumer-groups", example("CreateConsumerGroupRequest"))

@@ -30,7 +30,7 @@ func (g *Gateway) wire(toBackend, toPeers *tls.Config) error {
 	if err != nil {
 		return err
 	}
-	t, err := telemetry.New(context.Background(), Version())
+	t, err := telemetry.New(context.Background(), Version(), g.logger)
 	if err != nil {
 		return err
 	}
@@ -84,10 +84,7 @@ func (g *Gateway) wire(toBackend, toPeers *tls.Config) error {
 		}, feeds),
 		Owns:      owns,
 		Tokens:    auth.Tokens{Sealer: sealer},
-		MaxMemory: int(cfg.MaxMemory), MaxStreams: cfg.MaxStreams, RateLimit: cfg.RateLimit,
-	}
-	if cfg.Traceparent {
-		parts.TraceHeader = telemetry.Traceparent
+		MaxMemory: int(cfg.MaxMemory), MaxStreams: cfg.MaxStreams, RateLimit: cfg.RateLimit, PassTraces: cfg.Traceparent,
 	}
 	g.api = &api.API{
 		Version: Version(), BodyTimeout: cfg.BodyTimeout, Telemetry: t, Peers: ring,

@@ -91,6 +91,10 @@ export async function startRelay(t, upstream) {
       silent = true;
       for (const socket of sockets) socket.unpipe();
     },
+    /** Closes every connection. */
+    cut() {
+      for (const socket of sockets) socket.destroy();
+    },
     /** New connections work again. */
     mend() {
       silent = false;

@@ -1,0 +1,70 @@
+package main
+
+import (
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/getkin/kin-openapi/openapi3"
+)
+
+// The docs page is a tour: whoever tries each operation from the top, with its example, gets a success or has been told why not.
+
+// stepExtension orders the operations of a tag on that page.
+const stepExtension = "x-step"
+
+// caveatOpening begins what an operation's description says of the docs page.
+const caveatOpening = "On the docs page, "
+
+// opening lists, in order, the operations that make what the others of their tag work on.
+var opening = []string{
+	"createStream", "createTopic", "sendMessages", "sendRawMessage", "uploadLines", "pollMessages", "storeConsumerOffset",
+	"createConsumerGroup", "storeGroupOffset", "receiveMessages", "createQueue", "receiveFromQueue", "createUser", "createPersonalAccessToken",
+}
+
+const (
+	endless      = "it cannot be tried: the page shows a reply only once it has ended. Use curl -N."
+	needsReceipt = "first put in a receipt that receiving has returned."
+	needsMember  = "first put in the member that joining has returned."
+	spared       = "the example names one that does not exist, so that the operations below keep theirs."
+)
+
+var caveats = map[string]string{
+	"streamEvents": endless, "streamTopicsEvents": endless,
+	"ackMessages": needsReceipt, "extendLease": needsReceipt, "releaseMessages": needsReceipt,
+	"ackInQueue": needsReceipt, "extendInQueue": needsReceipt, "releaseInQueue": needsReceipt, "rejectInQueue": needsReceipt,
+	"getMember": needsMember, "leaveConsumerGroup": needsMember,
+	"deleteStream": spared, "deleteTopic": spared,
+	"grantQueue": "first create the user, under users.",
+	"getClient":  "first put in an id from the list of clients.",
+}
+
+// bodyExamples are for the operations whose body is not JSON.
+var bodyExamples = map[string]string{
+	"sendRawMessage": "hello",
+	"uploadLines":    "{\"order\": 2}\n{\"order\": 3}\n",
+}
+
+func placeInTour(method string, op *openapi3.Operation) {
+	op.Extensions = map[string]any{stepExtension: stepOf(method, op.OperationID)}
+	caveat, has := caveats[op.OperationID]
+	if has {
+		op.Description = strings.TrimSpace(op.Description + "\n\n" + caveatOpening + caveat)
+	}
+	if caveat == spared {
+		op.Parameters[len(op.Parameters)-1].Value.Example = "retired"
+	}
+	if topics := op.Parameters.GetByInAndName("query", "topic"); topics != nil {
+		topics.Example = []string{"orders"}
+	}
+	if example, has := bodyExamples[op.OperationID]; has {
+		op.RequestBody.Value.Content["application/octet-stream"].Example = example
+	}
+}
+
+func stepOf(method, id string) int {
+	if i := slices.Index(opening, id); i >= 0 {
+		return i
+	}
+	return len(opening) + slices.Index([]string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete}, method)
+}
