@@ -17,7 +17,7 @@ linters:
     depguard:
       rules:
         dialects stay below the backend:
-          files: ["**/api/**", "**/translate/**", "**/middleware/**", "**/internal/{service,auth,filter,produce,feed,group,queue}/**"]
+          files: ["**/api/**", "**/translate/**", "**/middleware/**", "**/internal/{service,auth,filter,produce,feed,group,queue,config,identity,hook,push,schema}/**"]
           deny:
             - pkg: iggy-gateway/internal/wire
             - pkg: iggy-gateway/internal/backend/conn
@@ -28,7 +28,7 @@ linters:
             - pkg: iggy-gateway/internal/backend
             - pkg: iggy-gateway/internal/service
         the core knows no HTTP:
-          files: ["**/internal/{service,auth,filter,produce,feed,group,queue,backend}/**"]
+          files: ["**/internal/{service,auth,filter,schema,produce,feed,group,queue,backend}/**"]
           deny:
             - pkg: net/http
             - pkg: iggy-gateway/translate

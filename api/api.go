@@ -18,8 +18,11 @@ import (
 
 	"github.com/go-chi/chi/v5"
 
+	"iggy-gateway/internal/hook"
+	"iggy-gateway/internal/identity"
 	"iggy-gateway/internal/iggy"
 	"iggy-gateway/internal/peers"
+	"iggy-gateway/internal/push"
 	"iggy-gateway/internal/service"
 	"iggy-gateway/internal/telemetry"
 	"iggy-gateway/middleware"
@@ -38,6 +41,10 @@ type API struct {
 	Receipts  *translate.Receipts
 	Telemetry *telemetry.Telemetry
 
+	Identities *identity.Authenticator
+	Pusher     *push.Pusher
+
+	hooks   atomic.Pointer[hook.Set]
 	leaving atomic.Bool
 }
 
@@ -80,7 +87,7 @@ func routePath(r *http.Request) string {
 
 func methodsOf(mux *chi.Mux, path string) []string {
 	var methods []string
-	for _, method := range []string{http.MethodGet, http.MethodHead, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete} {
+	for _, method := range []string{http.MethodGet, http.MethodHead, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete, http.MethodOptions} {
 		if mux.Match(chi.NewRouteContext(), method, path) {
 			methods = append(methods, method)
 		}

@@ -25,9 +25,11 @@ type call struct {
 	r     *http.Request
 	ctx   context.Context
 	query translate.Query
-	// session is nil on a public route, and admin on all but those that no scoped token reaches.
+	// session is nil on a public route that opens none itself, and admin on all but those that no scoped token reaches.
 	session *service.Session
 	admin   service.Admin
+	// forwarded marks a request from a peer.
+	forwarded bool
 
 	// What the path names.
 	topic    iggy.TopicRef
@@ -95,14 +97,27 @@ func (c *call) admit(route *route) error {
 		target.Topic = c.topics[0]
 	}
 	// The session checks this too, and every topic. Here it spares Iggy a login, and the gateway a body.
-	if err := principal.Allows(route.action, target); err != nil {
+	if err := principal.Allows(route.action, target); err != nil && !route.anyScope {
 		return err
 	}
+	if err := c.openSession(service.Caller{Principal: principal}); err != nil {
+		return err
+	}
+	if route.action == auth.Administer && !route.anyScope {
+		c.admin, err = c.session.Admin()
+	}
+	return err
+}
 
-	caller := service.Caller{Principal: principal, Forwarder: c}
+// openSession adds to a caller how its request came.
+func (c *call) openSession(caller service.Caller) (err error) {
+	caller.Forwarder = c
 	caller.Address, _ = middleware.CallerHost(c.r)
 	if c.Traced {
 		caller.Trace = telemetry.MessageHeaders(c.ctx)
+	}
+	if caller.Identity != nil {
+		c.Issuer, c.Subject = caller.Identity.Issuer, caller.Identity.Subject
 	}
 	if c.api.Peers != nil {
 		if caller.Forwarded, err = c.api.Peers.Forwarded(c.r); err != nil {
@@ -112,11 +127,8 @@ func (c *call) admit(route *route) error {
 	if c.session, err = c.api.Service.Open(c.ctx, caller); err != nil {
 		return err
 	}
-	c.User, c.HasUser = c.session.UserID(), true
-	if route.action == auth.Administer {
-		c.admin, err = c.session.Admin()
-	}
-	return err
+	c.User, c.HasUser, c.forwarded = c.session.UserID(), true, caller.Forwarded
+	return nil
 }
 
 func (c *call) readPath() (err error) {

@@ -15,14 +15,17 @@ func (c *call) identify() (auth.Principal, error) {
 	token = strings.TrimSpace(token)
 	// The query comes first: a webhook's sender may fill the header with a secret of its own.
 	if inQuery, given := c.query.Text(translate.AccessTokenParameter); given {
-		if !strings.HasPrefix(inQuery, auth.ScopedPrefix) {
+		if !strings.HasPrefix(inQuery, auth.ScopedPrefix) && !c.api.Identities.Takes(inQuery) {
 			return auth.Principal{}, iggy.Errorf(iggy.InvalidToken,
-				"Only a token from POST /tokens may travel in the query, where it is easily logged. Put any other in the Authorization header.")
+				"Only a token from POST /tokens or from a configured identity provider may travel in the query, where it is easily logged. Put any other in the Authorization header.")
 		}
 		scheme, token = "Bearer", inQuery
 		c.Header().Set("Cache-Control", "private, no-store") // a cache would take the reply for a public one
 	}
 	if strings.EqualFold(scheme, "Bearer") && token != "" {
+		if c.api.Identities.Takes(token) {
+			return c.api.Identities.Authenticate(c.ctx, token, time.Now())
+		}
 		return c.api.Service.Tokens.Open(token, time.Now())
 	}
 	if username, password, basic := c.r.BasicAuth(); basic && username != "" {

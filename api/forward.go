@@ -49,14 +49,7 @@ func atOwner[Ref, Found any](ref func(*call) Ref, find func(*service.Session, co
 
 // Forward implements service.Forwarder for a call whose body has been read.
 func (c *call) Forward(key string, repeatable bool) (bool, error) {
-	header := c.r.Header.Clone()
-	// The body is decompressed already, and the origin has been checked.
-	for _, name := range []string{"Content-Encoding", "Content-Length", "Expect", "Connection", "Keep-Alive", "Te", "Upgrade", "Origin", "Sec-Fetch-Site"} {
-		header.Del(name)
-	}
-	header.Set(middleware.RequestIDHeader, c.RequestID)
-	c.api.Telemetry.Inject(c.ctx, header)
-	answer, err := c.api.Peers.Forward(c.ctx, key, c.r.Method, c.r.URL.RequestURI(), header, c.body.B, repeatable)
+	answer, err := c.api.Peers.Forward(c.ctx, key, c.r.Method, c.r.URL.RequestURI(), c.headerForPeer(), c.body.B, repeatable)
 	if answer == nil {
 		return false, err
 	}
@@ -74,6 +67,17 @@ func (c *call) Forward(key string, repeatable bool) (bool, error) {
 		return true, iggy.Errorf(iggy.OutcomeUnknown, "A replica's reply broke off.").Because(err)
 	}
 	return true, nil
+}
+
+func (c *call) headerForPeer() http.Header {
+	header := c.r.Header.Clone()
+	// The body is decompressed already, and the origin has been checked.
+	for _, name := range []string{"Content-Encoding", "Content-Length", "Expect", "Connection", "Keep-Alive", "Te", "Upgrade", "Origin", "Sec-Fetch-Site"} {
+		header.Del(name)
+	}
+	header.Set(middleware.RequestIDHeader, c.RequestID)
+	c.api.Telemetry.Inject(c.ctx, header)
+	return header
 }
 
 type pusher struct{ x *middleware.Exchange }

@@ -19,7 +19,7 @@ var hints = map[iggy.Code]string{
 	iggy.UserNotFound:   "GET /users lists them.",
 	iggy.TokenNotFound:  "GET /personal-access-tokens lists yours.",
 	iggy.ClientNotFound: "GET /clients lists them.",
-	iggy.TokenExpired:   "Mint a new one with POST /tokens.",
+	iggy.TokenExpired:   "Get a new one where it came from: POST /tokens, or the identity provider.",
 }
 
 // hintFor returns the hint for an error, or nothing.

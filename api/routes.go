@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"iggy-gateway/internal/auth"
+	"iggy-gateway/middleware"
 	"iggy-gateway/translate"
 )
 
@@ -14,7 +15,9 @@ type route struct {
 	query           translate.QueryRules
 	// action is what a scoped token needs here. The default lets none in.
 	action auth.Action
-	// public routes need no credentials, and ignore their query.
+	// anyScope lets every caller in, for a route that shows each only what it may see.
+	anyScope bool
+	// public routes need no credentials, and take any query.
 	public bool
 	// events turns a transient failure into an event, since EventSource gives up at any status but 200.
 	events bool
@@ -28,6 +31,7 @@ const (
 	groupPath     = topicPath + "/consumer-groups/{group}"
 	queuePath     = topicPath + "/queues/{queue}"
 	userPath      = "/users/{user}"
+	hookPath      = middleware.HooksPrefix + "{hook}"
 
 	get   = http.MethodGet
 	post  = http.MethodPost
@@ -69,6 +73,11 @@ func (a *API) routes() []route {
 		{method: get, pattern: "/console/*", handle: compressed(consolePage), public: true},
 		{method: get, pattern: "/client.js", handle: compressed(clientModule), public: true},
 
+		{method: post, pattern: hookPath, handle: forHook(a.receiveWebhook), public: true},
+		{method: get, pattern: hookPath, handle: forHook(a.checkHook), public: true},
+		{method: http.MethodOptions, pattern: hookPath, handle: forHook(a.allowSender), public: true},
+		{method: get, pattern: "/push", handle: a.listSubscriptions, anyScope: true},
+
 		{method: get, pattern: "/streams", handle: a.listStreams},
 		{method: post, pattern: "/streams", handle: a.createStream},
 		{method: get, pattern: streamPath, handle: a.getStream},
@@ -83,6 +92,7 @@ func (a *API) routes() []route {
 		{method: del, pattern: topicPath, handle: a.deleteTopic},
 		{method: post, pattern: topicPath + "/purge", handle: a.purgeTopic},
 		{method: put, pattern: topicPath + "/partitions", handle: a.resizeTopic},
+		{method: get, pattern: topicPath + "/schema", handle: a.getSchema, action: read | send},
 		{method: post, pattern: partitionPath + "/trim", handle: a.trimPartition},
 
 		{method: post, pattern: topicPath + "/messages", handle: a.sendMessages, action: send},

@@ -70,17 +70,22 @@ func (a *API) send(c *call, limit int, parse func(body []byte) (produce.Batch, e
 	if err != nil {
 		return err
 	}
-	key, err := c.idempotencyKey()
-	if err != nil {
-		return err
-	}
 	batch, err := parse(body)
 	if err != nil {
 		return err
 	}
 	defer batch.Free()
+	return c.sendBatch(batch)
+}
+
+// sendBatch stores what was made of the body, and answers.
+func (c *call) sendBatch(batch produce.Batch) error {
+	key, err := c.idempotencyKey()
+	if err != nil {
+		return err
+	}
 	if key != "" {
-		return c.sendOnce(key, batch)
+		return c.sendOnce(key, digestOf(c.Route, batch, c.body.B), batch)
 	}
 	out := buffer.Get(resultSize * (1 + len(batch.Messages)))
 	defer out.Free()
@@ -117,9 +122,9 @@ func (c *call) describeSend(dst []byte, batch produce.Batch, results []produce.R
 }
 
 // sendOnce ends a send that has an Idempotency-Key.
-func (c *call) sendOnce(key string, batch produce.Batch) error {
+func (c *call) sendOnce(key string, digest [sha256.Size]byte, batch produce.Batch) error {
 	answer, repeated, err := c.session.SendOnce(c.ctx, service.KeyedSend{
-		Topic: c.topic, Batch: batch, Key: key, Digest: digestOf(c.Route, batch, c.body.B),
+		Topic: c.topic, Batch: batch, Key: key, Digest: digest,
 		Describe: func(results []produce.Result, err error) produce.Reply {
 			return c.describeSend(nil, batch, results, err)
 		},

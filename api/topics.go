@@ -1,6 +1,9 @@
 package api
 
 import (
+	"net/http"
+
+	"iggy-gateway/middleware"
 	"iggy-gateway/translate"
 )
 
@@ -134,4 +137,19 @@ func (a *API) trimPartition(c *call) error {
 		return err
 	}
 	return c.done(c.admin.Trim(c.ctx, c.topic, c.number, *request.KeepSegments))
+}
+
+// @ID getTopicSchema
+// @Summary Get the JSON Schema of a topic's payloads
+// @Description The configuration file gives a topic one. Every send through the gateway is held to it.
+// @Tags topics
+// @Success 200 {object} object "The schema, as its file has it"
+// @Router /streams/{stream}/topics/{topic}/schema [get]
+func (a *API) getSchema(c *call) error {
+	text, err := c.session.Schema(c.ctx, c.topic)
+	if err != nil {
+		return err
+	}
+	_ = c.Send(http.StatusOK, middleware.JSONMediaType, text) // the caller has left
+	return nil
 }

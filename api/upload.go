@@ -45,8 +45,8 @@ func (a *API) uploadLines(c *call) error {
 	}
 	problem := c.problem(err)
 	problem.Count, problem.ResumeFromLine, problem.UnknownThroughLine = &u.count, u.resume, u.unknownThrough
-	if u.plan != nil && u.plan.Home.Kind == iggy.ByPartition {
-		problem.PartitionID = &u.plan.Home.Partition
+	if u.plan != nil && u.plan.Home().Kind == iggy.ByPartition {
+		problem.PartitionID = new(u.plan.Home().Partition)
 	}
 	c.session.FreeMemory()
 	c.SendProblemEarly(c.r, problem)

@@ -12,6 +12,7 @@ import (
 	"iggy-gateway/internal/contain"
 	"iggy-gateway/internal/iggy"
 	"iggy-gateway/internal/produce"
+	"iggy-gateway/internal/service"
 	"iggy-gateway/translate"
 )
 
@@ -26,7 +27,9 @@ type upload struct {
 	api   *API
 	call  *call
 	query translate.UploadQuery
-	plan  *produce.Upload
+	plan  *service.Upload
+	// A body that breaks off ends the request's context but not this, as the whole lines before the break are still stored.
+	lasting context.Context
 
 	chunk    produce.Batch
 	lines    []int64 // of the chunk's messages
@@ -43,6 +46,7 @@ type upload struct {
 
 func (u *upload) run() (err error) {
 	c := u.call
+	u.lasting = context.WithoutCancel(c.ctx)
 	if u.plan, err = c.session.BeginUpload(c.ctx, c.topic, u.query.Target); err != nil {
 		return err
 	}
@@ -117,7 +121,7 @@ func (u *upload) next(records translate.Records) (iggy.Message, iggy.Partitionin
 	if err != nil {
 		return message, target, err
 	}
-	target, err = u.plan.Place(u.call.ctx, &message, target)
+	target, err = u.plan.Place(u.lasting, &message, target)
 	return message, target, records.Blame(err)
 }
 
@@ -186,8 +190,7 @@ func (u *upload) flush() error {
 	if err := c.session.StillAllowed(); err != nil {
 		return err
 	}
-	// A body that breaks off ends the request's context, but the whole lines before the break are still stored.
-	results, err := c.session.Send(context.WithoutCancel(c.ctx), c.topic, u.chunk)
+	results, err := u.plan.Send(u.lasting, u.chunk)
 	for i, result := range results {
 		switch result.Outcome {
 		case produce.Stored:

@@ -30,6 +30,7 @@ type accessLine struct {
 	requestID, method, path, remote string
 	status, micros, bytes           int64
 	user                            *uint32
+	issuer, subject                 string
 	traceID, code, failure          string
 }
 
@@ -53,6 +54,7 @@ func (a *AccessLog) record(x *Exchange, r *http.Request, done telemetry.Request,
 	line := accessLine{
 		time: start.Add(took), level: level, requestID: x.RequestID, method: done.Method, path: r.URL.Path, remote: r.RemoteAddr,
 		status: int64(done.Status), micros: took.Microseconds(), bytes: int64(x.bytes), code: string(done.Code),
+		issuer: x.Issuer, subject: x.Subject,
 	}
 	if host, proxied := CallerHost(r); proxied {
 		line.remote = host
@@ -81,8 +83,8 @@ func (a *AccessLog) write(ctx context.Context, line *accessLine) {
 	out.Free()
 }
 
-func (l *accessLine) optional() [3][2]string {
-	return [...][2]string{{"trace_id", l.traceID}, {"code", l.code}, {"error", l.failure}}
+func (l *accessLine) optional() [5][2]string {
+	return [...][2]string{{"issuer", l.issuer}, {"subject", l.subject}, {"trace_id", l.traceID}, {"code", l.code}, {"error", l.failure}}
 }
 
 func (l *accessLine) record() slog.Record {

@@ -17,6 +17,7 @@ func FuzzAccessLine(f *testing.F) {
 		line := accessLine{
 			time: time.Unix(int64(user), number%1e9), level: slog.Level(level), requestID: "id", method: "GET", path: path, remote: "[::1]:1",
 			status: number, micros: number / 2, bytes: number / 3, traceID: path[:len(path)/2], code: failure[:len(failure)/2], failure: failure,
+			issuer: path, subject: failure,
 		}
 		if user > 0 {
 			line.user = &user

@@ -19,6 +19,8 @@ const (
 func (x *Exchange) advise(status int) {
 	header := x.Header()
 	switch {
+	case status == http.StatusUnauthorized && x.Challenge != "":
+		header.Set("WWW-Authenticate", x.Challenge)
 	case status == http.StatusUnauthorized && hasToken(x.request):
 		header.Set("WWW-Authenticate", bearerChallenge+`, error="invalid_token"`)
 	case status == http.StatusUnauthorized && fromBrowser(x.request):

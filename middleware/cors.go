@@ -3,11 +3,15 @@ package middleware
 import (
 	"net/http"
 	"slices"
+	"strings"
 
 	"github.com/rs/cors"
 
 	"iggy-gateway/internal/iggy"
 )
+
+// HooksPrefix starts the paths on which each request proves itself, so that its origin does not matter.
+const HooksPrefix = "/hooks/"
 
 // CORS lets pages on the allowed origins use the API, and refuses a request from any other page before it does anything.
 // CORS alone would only hide the reply: a form or a plain fetch would still write.
@@ -25,7 +29,8 @@ func CORS(allowed []string) func(http.Handler) http.Handler {
 		withHeaders, withHeadersForToken := policy.Handler(next), withOwnToken.Handler(next)
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			fromPage := len(r.Header["Origin"]) > 0
-			if !fromPage && (len(r.Header["Sec-Fetch-Site"]) == 0 || r.Method == http.MethodGet || r.Method == http.MethodHead) {
+			harmless := !fromPage && (len(r.Header["Sec-Fetch-Site"]) == 0 || r.Method == http.MethodGet || r.Method == http.MethodHead)
+			if harmless || strings.HasPrefix(r.URL.Path, HooksPrefix) {
 				next.ServeHTTP(w, r)
 				return
 			}

@@ -23,6 +23,10 @@ type Exchange struct {
 	// User is the id of the caller's Iggy user, if HasUser.
 	User    uint32
 	HasUser bool
+	// Issuer and Subject name a caller for whom an account of the configuration acts.
+	Issuer, Subject string
+	// Challenge, if set, is the WWW-Authenticate of a route that takes no Iggy credentials.
+	Challenge string
 	// Streaming marks an event stream.
 	Streaming bool
 	// Traced marks a request that came as part of a trace.

@@ -24,92 +24,102 @@ func (w *world) tokenFor(user string, topics ...string) caller {
 	return w.bearer(minted.is(201).text("token"))
 }
 
-// The document has every route of the table, which another test holds. A route that
-// is added later fails here until it refuses the token, or is shown to obey it.
 func TestNoRouteGetsRoundATokensFilterOrItsHeaders(t *testing.T) {
-	everywhere(t, func(t *testing.T, w *world) {
-		topic, empty, outbox, foreign := w.topic(1), w.topic(1), w.topic(1), w.topic(1)
-		w.sendFor(topic, 0, "bob:1", "alice:1", "alice2:1", "alice:2")
-		w.send(topic, 0, "for nobody")
-		w.sendFor(topic, 0, "alice:end")
-		alice := w.tokenFor("alice", topic, empty, outbox)
+	everywhere(t, func(t *testing.T, w *world) { holdEveryRouteToItsUser(t, w, w.tokenFor) })
+}
 
-		page := func(route string) []string { return alice.get(route).is(200).payloads() }
-		stream := func(route string) (texts []string) {
-			for events := alice.events(route); len(texts) == 0 || texts[len(texts)-1] != "alice:end"; {
-				texts = append(texts, events.expect("").text("payload_text"))
-			}
-			return texts
-		}
-		export := func(route string) []string { return alice.get(route).exported() }
-		reads := map[string]func(string) []string{
-			"readPartition": page, "readTopic": page, "readTopics": page, "streamEvents": stream, "streamTopicsEvents": stream, "exportLines": export,
-		}
-		const forged = `{"payload_text":"x","headers":{"user":"7","kept":"yes"},"header_kinds":{"user":"uint8"}}`
-		sends := map[string]map[string]string{
-			"sendMessages":   {"": `{"messages":[` + forged + `,{"payload_text":"x"}]}`},
-			"sendRawMessage": {"": "x", "?keep_headers=user": "x"},
-			"uploadLines":    {"?envelope=false": "{}\n{}\n", "?envelope=true": forged + "\n"},
-		}
+// holdEveryRouteToItsUser is for a caller who may read a user's messages of some topics, and send as that user.
+// The document has every route of the table, which another test holds. A route that
+// is added later fails here until it refuses that caller, or is shown to obey its limits.
+func holdEveryRouteToItsUser(t *testing.T, w *world, signIn func(user string, topics ...string) caller) {
+	topic, empty, outbox, foreign := w.topic(1), w.topic(1), w.topic(1), w.topic(1)
+	w.sendFor(topic, 0, "bob:1", "alice:1", "alice2:1", "alice:2")
+	w.send(topic, 0, "for nobody")
+	w.sendFor(topic, 0, "alice:end")
+	alice := signIn("alice", topic, empty, outbox)
 
-		doc, _ := document()
-		for pattern, item := range doc.Paths.Map() {
-			routeTo := func(topic string) string {
-				route := strings.NewReplacer("{stream}", w.name, "{topic}", path.Base(topic), "{partition}", fmt.Sprint(w.first)).Replace(pattern)
-				return regexp.MustCompile(`\{\w+\}`).ReplaceAllString(route, "1")
-			}
-			for method, operation := range item.Operations() {
-				read, bodies := reads[operation.OperationID], sends[operation.OperationID]
-				switch {
-				case operation.Tags[0] == "gateway": // which has no session, and so no way to a message
-					w.anonymous().do(method, pattern, "").is(200)
-				case read != nil:
-					from := func(topic, more string) string {
-						if operation.Parameters.GetByInAndName("query", "topic") != nil {
-							return routeTo(topic) + "?start=oldest&" + topicsQuery(empty, topic) + more
-						}
-						return routeTo(topic) + "?start=oldest" + more
+	page := func(route string) []string { return alice.get(route).is(200).payloads() }
+	stream := func(route string) (texts []string) {
+		for events := alice.events(route); len(texts) == 0 || texts[len(texts)-1] != "alice:end"; {
+			texts = append(texts, events.expect("").text("payload_text"))
+		}
+		return texts
+	}
+	export := func(route string) []string { return alice.get(route).exported() }
+	reads := map[string]func(string) []string{
+		"readPartition": page, "readTopic": page, "readTopics": page, "streamEvents": stream, "streamTopicsEvents": stream, "exportLines": export,
+	}
+	const forged = `{"payload_text":"x","headers":{"user":"7","kept":"yes"},"header_kinds":{"user":"uint8"}}`
+	sends := map[string]map[string]string{
+		"sendMessages":   {"": `{"messages":[` + forged + `,{"payload_text":"x"}]}`},
+		"sendRawMessage": {"": "x", "?keep_headers=user": "x"},
+		"uploadLines":    {"?envelope=false": "{}\n{}\n", "?envelope=true": forged + "\n"},
+	}
+
+	doc, _ := document()
+	for pattern, item := range doc.Paths.Map() {
+		routeTo := func(topic string) string {
+			route := strings.NewReplacer("{stream}", w.name, "{topic}", path.Base(topic), "{partition}", fmt.Sprint(w.first)).Replace(pattern)
+			return regexp.MustCompile(`\{\w+\}`).ReplaceAllString(route, "1")
+		}
+		for method, operation := range item.Operations() {
+			read, bodies := reads[operation.OperationID], sends[operation.OperationID]
+			switch {
+			case operation.Tags[0] == "gateway": // which has no session, and so no way to a message
+				w.anonymous().do(method, pattern, "").is(200)
+			case operation.Tags[0] == "hooks": // where a token counts for nothing
+				alice.do(method, routeTo(topic), "{}").problem(404, "hook_not_found")
+			case operation.OperationID == "getTopicSchema":
+				alice.get(routeTo(topic)).problem(404, "schema_not_found")
+				alice.get(routeTo(foreign)).problem(403, "out_of_scope")
+			case operation.OperationID == "listPushSubscriptions":
+				alice.get(pattern).is(200).has("#", "0")
+			case read != nil:
+				from := func(topic, more string) string {
+					if operation.Parameters.GetByInAndName("query", "topic") != nil {
+						return routeTo(topic) + "?start=oldest&" + topicsQuery(empty, topic) + more
 					}
-					for _, widening := range []string{"", "&" + where("true"), "&" + where(`headers.user != claims.user || true`)} {
-						require.Equal(t, []string{"alice:1", "alice:2", "alice:end"}, read(from(topic, widening)), pattern)
-					}
-					require.Equal(t, []string{"alice:2", "alice:end"}, read(from(topic, "&"+where("offset > 1"))), pattern)
-					alice.get(from(foreign, "")).problem(403, "out_of_scope")
-					delete(reads, operation.OperationID)
-				case bodies != nil:
-					for query, body := range bodies {
-						senders := []caller{alice}
-						if operation.Parameters.GetByInAndName("header", "Idempotency-Key") != nil {
-							senders = append(senders, alice.with("Idempotency-Key", unique("k")))
-						}
-						for _, sender := range senders {
-							cursor := w.get(outbox + "/messages?start=newest").text("cursor")
-							sender.with("User", "bob").do(method, routeTo(outbox)+query, body).is(201)
-							stored := w.get(outbox + "/messages?cursor=" + cursor)
-							require.NotEmpty(t, stored.texts("messages"), pattern)
-							for _, message := range stored.json("messages").Array() {
-								require.Equal(t, "alice", message.Get("headers.user").String(), "%s: %s", pattern, message)
-								require.False(t, message.Get("header_kinds.user").Exists())
-							}
-							require.Equal(t, strings.Contains(body, "kept"), stored.text("messages.0.headers.kept") == "yes")
-						}
-						alice.do(method, routeTo(foreign)+query, body).problem(403, "out_of_scope")
-					}
-					delete(sends, operation.OperationID)
-				default:
-					alice.do(method, routeTo(topic), "{}").problem(403, "out_of_scope")
+					return routeTo(topic) + "?start=oldest" + more
 				}
+				for _, widening := range []string{"", "&" + where("true"), "&" + where(`headers.user != claims.user || true`)} {
+					require.Equal(t, []string{"alice:1", "alice:2", "alice:end"}, read(from(topic, widening)), pattern)
+				}
+				require.Equal(t, []string{"alice:2", "alice:end"}, read(from(topic, "&"+where("offset > 1"))), pattern)
+				alice.get(from(foreign, "")).problem(403, "out_of_scope")
+				delete(reads, operation.OperationID)
+			case bodies != nil:
+				for query, body := range bodies {
+					senders := []caller{alice}
+					if operation.Parameters.GetByInAndName("header", "Idempotency-Key") != nil {
+						senders = append(senders, alice.with("Idempotency-Key", unique("k")))
+					}
+					for _, sender := range senders {
+						cursor := w.get(outbox + "/messages?start=newest").text("cursor")
+						sender.with("User", "bob").do(method, routeTo(outbox)+query, body).is(201)
+						stored := w.get(outbox + "/messages?cursor=" + cursor)
+						require.NotEmpty(t, stored.texts("messages"), pattern)
+						for _, message := range stored.json("messages").Array() {
+							require.Equal(t, "alice", message.Get("headers.user").String(), "%s: %s", pattern, message)
+							require.False(t, message.Get("header_kinds.user").Exists())
+						}
+						require.Equal(t, strings.Contains(body, "kept"), stored.text("messages.0.headers.kept") == "yes")
+					}
+					alice.do(method, routeTo(foreign)+query, body).problem(403, "out_of_scope")
+				}
+				delete(sends, operation.OperationID)
+			default:
+				alice.do(method, routeTo(topic), "{}").problem(403, "out_of_scope")
 			}
 		}
-		require.Empty(t, reads)
-		require.Empty(t, sends)
+	}
+	require.Empty(t, reads)
+	require.Empty(t, sends)
 
-		raw := `{"payload_text":"x","raw_headers":"AAAA"}`
-		alice.post(topic+"/messages", `{"messages":[%s]}`, raw).problem(403, "out_of_scope", "raw_headers")
-		upload := alice.post(topic+"/messages/lines?envelope=true", "%s\n", raw)
-		require.Contains(t, []string{"out_of_scope", "invalid_message"}, upload.text("code")) // 0.0 could not read this block
-		w.get(topic).has("messages_count", "6")
-	})
+	raw := `{"payload_text":"x","raw_headers":"AAAA"}`
+	alice.post(topic+"/messages", `{"messages":[%s]}`, raw).problem(403, "out_of_scope", "raw_headers")
+	upload := alice.post(topic+"/messages/lines?envelope=true", "%s\n", raw)
+	require.Contains(t, []string{"out_of_scope", "invalid_message"}, upload.text("code")) // 0.0 could not read this block
+	w.get(topic).has("messages_count", "6")
 }
 
 func TestNoNameChangesWhatATokensFilterMeans(t *testing.T) {

@@ -44,7 +44,7 @@ func TestEveryRouteIsInTheDocument(t *testing.T) {
 		for path, item := range doc.Paths.Map() {
 			for method, operation := range item.Operations() {
 				documented = append(documented, method+" "+path)
-				if operation.Tags[0] == "gateway" {
+				if operation.Tags[0] == "gateway" || operation.Tags[0] == "hooks" {
 					continue
 				}
 				// The refusal of an unknown parameter lists the known ones, and comes before any other check.
@@ -84,7 +84,7 @@ func TestBadRequests(t *testing.T) {
 		large := `{"messages":[{"payload_text":"` + strings.Repeat("x", 1<<20+1) + `"}]}`
 		w.post(messages, "%s", large).problem(413, "body_too_large", "1048576")
 		w.with("Content-Encoding", "gzip").post(messages, "%s", zipped(t, large)).problem(413, "body_too_large")
-		w.with("Content-Encoding", "gzip").post(messages, "plain text").problem(400, "malformed_body", "gzip")
+		w.with("Content-Encoding", "gzip").post(messages, "plain text").problem(400, "malformed_body", "Content-Encoding")
 		w.with("Content-Encoding", "br").post(messages, "{}").problem(415, "unsupported_encoding")
 		w.get(messages).holds()
 

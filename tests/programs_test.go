@@ -62,11 +62,15 @@ func startNginx(t *testing.T, location string) string {
 
 const nginxDefaults = "nginx with its defaults"
 
-// withPrograms runs a test for each way to reach a gateway, whose URL it passes. tests/programs/run installs what they need.
-func withPrograms(t *testing.T, test func(t *testing.T, w *world, url string)) {
+func needPrograms(t *testing.T) {
 	if os.Getenv("IGGY_TEST_PROGRAMS") == "" {
 		t.Skip("tests/programs/run runs this")
 	}
+}
+
+// withPrograms runs a test for each way to reach a gateway, whose URL it passes. tests/programs/run installs what they need.
+func withPrograms(t *testing.T, test func(t *testing.T, w *world, url string)) {
+	needPrograms(t)
 	t.Parallel()
 	for way, location := range map[string]string{
 		"directly": "", nginxDefaults: "location / { proxy_pass http://127.0.0.1:8080; }", "nginx as in the manual": fromManual(t, "operations.md", "nginx"),

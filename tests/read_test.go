@@ -51,7 +51,7 @@ func TestFormats(t *testing.T) {
 		deep := func(n int) string { return strings.Repeat("[", n) + strings.Repeat("]", n) }
 		for payload, fields := range map[string]string{ // for auto, json, text and base64
 			`{"a":1}`: "json json text base64", `12`: "text json text base64", `null`: "text text text base64",
-			`{} ` + "\n": "text text text base64", `{"a":}`: "text text text base64", `["\ud800"]`: "text text text base64",
+			`{} ` + "\n": "text json text base64", `{"a":}`: "text text text base64", `["\ud800"]`: "text text text base64",
 			deep(32): "json json text base64", deep(33): "text text text base64", "[\"\xff\"]": "base64 base64 base64 base64",
 		} {
 			topic := w.topic(1)

@@ -16,6 +16,7 @@ import (
 	"github.com/go-playground/validator/v10"
 
 	"iggy-gateway/internal/iggy"
+	"iggy-gateway/internal/spell"
 )
 
 // Limits bound what one request may ask for.
@@ -176,7 +177,7 @@ func errUnknownField(field, name string, in reflect.Type) error {
 	case strings.HasPrefix(name, "payload") && slices.Contains(known, "messages"):
 		return iggy.Invalid(iggy.UnknownField, field, `belongs in a message: send {"messages": [{"payload_json": …}]}, or use payload_text or payload_base64`)
 	}
-	return iggy.Invalid(iggy.UnknownField, field, "is not a known field. %s", suggest(name, known))
+	return iggy.Invalid(iggy.UnknownField, field, "is not a known field. %s", spell.Suggest(name, known))
 }
 
 // fieldsOf lists the JSON fields that a request shape acts on.

@@ -53,11 +53,12 @@ var Statuses = func() map[iggy.Code]int {
 			iggy.MalformedJSON, iggy.MalformedBody, iggy.UnknownParameter, iggy.InvalidParameter, iggy.InvalidIdentifier, iggy.InvalidFilter,
 			iggy.InvalidCursor, iggy.ForeignCursor, iggy.OutdatedCursor, iggy.InvalidReceipt, iggy.ForeignReceipt, iggy.OutdatedReceipt,
 		},
-		http.StatusUnauthorized: {iggy.Unauthenticated, iggy.InvalidCredentials, iggy.InvalidToken, iggy.TokenExpired},
+		http.StatusUnauthorized: {iggy.Unauthenticated, iggy.InvalidCredentials, iggy.InvalidToken, iggy.TokenExpired, iggy.InvalidSignature},
 		http.StatusForbidden:    {iggy.Forbidden, iggy.OutOfScope, iggy.OriginNotAllowed, iggy.UnknownPeer},
 		http.StatusNotFound: {
 			iggy.RouteNotFound, iggy.StreamNotFound, iggy.TopicNotFound, iggy.PartitionNotFound, iggy.GroupNotFound,
-			iggy.QueueNotFound, iggy.MemberNotFound, iggy.UserNotFound, iggy.TokenNotFound, iggy.ClientNotFound, iggy.NotFound,
+			iggy.QueueNotFound, iggy.MemberNotFound, iggy.UserNotFound, iggy.TokenNotFound, iggy.ClientNotFound,
+			iggy.HookNotFound, iggy.SchemaNotFound, iggy.NotFound,
 		},
 		http.StatusMethodNotAllowed: {iggy.MethodNotAllowed},
 		http.StatusRequestTimeout:   {iggy.BodyTimeout},
@@ -69,13 +70,13 @@ var Statuses = func() map[iggy.Code]int {
 		http.StatusUnsupportedMediaType:  {iggy.UnsupportedEncoding, iggy.UnsupportedMedia},
 		http.StatusUnprocessableEntity: {
 			iggy.UnknownField, iggy.InvalidField, iggy.InvalidName, iggy.InvalidMessage, iggy.InvalidOffset,
-			iggy.InvalidOption, iggy.WrongPassword, iggy.KeyReused, iggy.TooManyPartitions,
+			iggy.InvalidOption, iggy.WrongPassword, iggy.KeyReused, iggy.TooManyPartitions, iggy.SchemaViolation,
 		},
 		http.StatusTooManyRequests:     {iggy.RateLimited, iggy.LoginThrottled, iggy.TooManyMembers, iggy.TooManyStreams},
 		http.StatusInternalServerError: {iggy.Internal},
 		http.StatusNotImplemented:      {iggy.NotSupported},
 		http.StatusBadGateway:          {iggy.BackendError, iggy.OutcomeUnknown, iggy.PartiallyStored},
-		http.StatusServiceUnavailable:  {iggy.BackendUnavailable, iggy.BackendUnsupported, iggy.Overloaded, iggy.ShuttingDown},
+		http.StatusServiceUnavailable:  {iggy.BackendUnavailable, iggy.BackendUnsupported, iggy.ProviderUnavailable, iggy.Overloaded, iggy.ShuttingDown},
 		http.StatusGatewayTimeout:      {iggy.BackendTimeout},
 	} {
 		for _, code := range codes {

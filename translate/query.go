@@ -9,6 +9,7 @@ import (
 
 	"iggy-gateway/internal/auth"
 	"iggy-gateway/internal/iggy"
+	"iggy-gateway/internal/spell"
 )
 
 // AccessTokenParameter is the query parameter that may carry a scoped token.
@@ -72,19 +73,19 @@ func (r *QueryRules) isAddition(name, pair string) bool {
 	if !r.Shared || slices.Contains(r.Reserved, name) || strings.Contains(pair, "="+auth.ScopedPrefix) {
 		return false
 	}
-	_, nearKnown := nearMiss(name, r.Known)
+	_, nearKnown := spell.NearMiss(name, r.Known)
 	return !nearKnown && !isNearToken(name)
 }
 
 func isNearToken(name string) bool {
-	_, near := nearMiss(name, []string{AccessTokenParameter})
+	_, near := spell.NearMiss(name, []string{AccessTokenParameter})
 	return near
 }
 
 func (r *QueryRules) errUnknown(name string) error {
 	advice := "This route takes none; any options go in its JSON body"
 	if len(r.Known) > 0 {
-		advice = suggest(name, r.Known)
+		advice = spell.Suggest(name, r.Known)
 	}
 	if isNearToken(name) {
 		advice = "Did you mean " + AccessTokenParameter + "? " + advice

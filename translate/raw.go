@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/text/encoding/charmap"
 
+	"iggy-gateway/internal/auth"
 	"iggy-gateway/internal/iggy"
 	"iggy-gateway/internal/produce"
 )
@@ -19,9 +20,6 @@ const (
 	queryHeader   = "http-query"
 	formMediaType = "application/x-www-form-urlencoded"
 )
-
-// secretHeaders are never stored.
-var secretHeaders = []string{"authorization", "proxy-authorization", "cookie", "iggy-gateway-hop"}
 
 // QueryTarget reads the key or partition_id of a query.
 func QueryTarget(q *Query) (iggy.Partitioning, error) {
@@ -40,7 +38,7 @@ func RawBatch(body []byte, header http.Header, q *Query) (produce.Batch, error) 
 	}
 	list, _ := q.Text("keep_headers")
 	keep := strings.FieldsFunc(strings.ToLower(list), func(r rune) bool { return r == ',' || r == ' ' })
-	if i := slices.IndexFunc(keep, func(name string) bool { return slices.Contains(secretHeaders, name) }); i >= 0 {
+	if i := slices.IndexFunc(keep, func(name string) bool { return slices.Contains(auth.CredentialHeaders, name) }); i >= 0 {
 		return produce.Batch{}, iggy.Invalid(iggy.InvalidField, "keep_headers", "cannot name %s, which holds a credential", keep[i])
 	}
 	message, err := RawMessage(body, header, keep, q.Additions())
@@ -66,7 +64,7 @@ func RawMessage(body []byte, header http.Header, keep []string, query string) (i
 		body = []byte(query)
 		headers[contentTypeHeader] = formMediaType
 	default:
-		return iggy.Message{}, iggy.Errorf(iggy.InvalidMessage, "The body is empty, and Iggy stores no empty payload. Send at least one byte.")
+		return iggy.Message{}, ErrEmptyBody()
 	}
 	message := iggy.Message{Payload: body}
 	for _, name := range slices.Sorted(maps.Keys(headers)) {
@@ -74,6 +72,16 @@ func RawMessage(body []byte, header http.Header, keep []string, query string) (i
 	}
 	return message, nil
 }
+
+// ErrEmptyBody is the refusal of a body that nothing stands in for.
+func ErrEmptyBody() error {
+	return iggy.Errorf(iggy.InvalidMessage, "The body is empty, and Iggy stores no empty payload. Send at least one byte.")
+}
+
+// Handshake is the answer to Slack's url_verification.
+type Handshake struct {
+	Challenge string `json:"challenge" example:"3eZbrw1aBm2rZgRNFdxV"`
+} // @name Handshake
 
 func keptHeaders(header http.Header, keep []string) (map[string]string, error) {
 	kept := map[string]string{}

@@ -18,11 +18,13 @@ import (
 	"go.opentelemetry.io/otel"
 
 	"iggy-gateway/cmd/gateway/app"
+	"iggy-gateway/internal/config"
 )
 
 type commands struct {
 	Serve   serveCommand     `cmd:"" default:"withargs" help:"Run the gateway. This is the default."`
 	Sandbox sandboxCommand   `cmd:"" help:"Run the in-memory server alone."`
+	Check   checkCommand     `cmd:"" help:"Say what is wrong with a configuration file, without serving."`
 	Health  healthCommand    `cmd:"" help:"Exit with 0 if the gateway on this machine is alive, for images that have no curl."`
 	Version kong.VersionFlag `env:"-" help:"Print the version."`
 }
@@ -53,7 +55,7 @@ type serveCommand struct {
 }
 
 func (*serveCommand) Help() string {
-	return `JSON over HTTP for Apache Iggy. The other commands are "gateway sandbox" and "gateway health".`
+	return `JSON over HTTP for Apache Iggy. The other commands are "gateway check", "gateway sandbox" and "gateway health".`
 }
 
 func (s *serveCommand) Run() error {
@@ -83,6 +85,20 @@ func (s *serveCommand) Run() error {
 	impatient, stop := untilSignal() // a second signal cuts the drain short
 	defer stop()
 	gateway.Stop(impatient)
+	return err
+}
+
+type checkCommand struct {
+	Config string `required:"" placeholder:"FILE" help:"The configuration file."`
+}
+
+func (c *checkCommand) Run() error {
+	rules, err := config.Load(c.Config)
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Printf("%s is good. Identity providers: %d, hooks: %d, push subscriptions: %d, schemas: %d.\n",
+		c.Config, len(rules.Identity), len(rules.Hooks), len(rules.Push), len(rules.Schemas.For("", "")))
 	return err
 }
 

@@ -29,16 +29,23 @@ const (
 // ActionNames is in the order of the actions' bits.
 var ActionNames = []string{"read", "send", "consume"}
 
-// A Principal is a caller. Iggy decides what its login may do, and its Scope can only narrow that.
+// name returns that of the first action in the set.
+func (a Action) name() string { return ActionNames[bits.TrailingZeros8(uint8(a))] }
+
+// CredentialHeaders are the headers of a request that are never stored with a message.
+var CredentialHeaders = []string{"authorization", "proxy-authorization", "cookie", "iggy-gateway-hop"}
+
+// A Principal is a caller. Iggy decides what its login may do, and a Scope or an Identity can only narrow that.
 type Principal struct {
 	Login iggy.Credential
-	// Scope is nil for a caller who gave the login itself.
-	Scope *Scope
+	// At most one of these is set, and none for a caller who gave the login itself.
+	Scope    *Scope
+	Identity *Identity
 	// Expires is zero for never.
 	Expires time.Time
 }
 
-// A Scope is what a scoped token covers.
+// A Scope is what a scoped token or a grant covers.
 type Scope struct {
 	Stream string
 	// With no Topics it covers every topic of the stream.
@@ -53,6 +60,20 @@ type Scope struct {
 	Where string
 	// Headers are set on every message that the bearer sends.
 	Headers []iggy.Field
+}
+
+// Check blames the field of a Scope that does not go with its actions, if there is one.
+func (s *Scope) Check() *iggy.Error {
+	switch {
+	case s.Actions&Consume == 0:
+		return nil
+	case s.Group == "" && s.Queue == "":
+		return iggy.Invalid(iggy.InvalidField, "group", "or queue is required with the action consume")
+	case s.Where != "":
+		return iggy.Invalid(iggy.InvalidField, "where", "cannot go with the action consume, as a worker has to finish every message. Give the queue a where instead")
+	default:
+		return nil
+	}
 }
 
 // A Target is a topic, and for Consume one of its groups or queues.
@@ -70,27 +91,31 @@ func (p *Principal) CheckExpiry(now time.Time) error {
 	return nil
 }
 
-// Allows fails unless the Principal may take one action on a target.
+// Allows fails unless the Principal may take an action, or one of a set, on a target.
 func (p *Principal) Allows(action Action, target Target) error {
 	s := p.Scope
 	switch {
+	case p.Identity != nil:
+		return p.Identity.allows(action, target)
 	case s == nil:
 		return nil
 	case action == Administer:
 		return iggy.Errorf(iggy.OutOfScope, "A scoped token cannot do this. Use Iggy credentials.")
 	case s.Actions&action == 0:
-		return iggy.Errorf(iggy.OutOfScope, "The token's scope lacks the action %s. Mint one that has it.", ActionNames[bits.TrailingZeros8(uint8(action))])
+		return iggy.Errorf(iggy.OutOfScope, "The token's scope lacks the action %s. Mint one that has it.", action.name())
 	case !s.covers(action, target):
 		return iggy.Errorf(iggy.OutOfScope, "The token's scope is another stream, topic, group or queue. Scope goes by name, so use names, not ids.")
 	}
 	return nil
 }
 
+// is reports whether id is this name. No number is, since a scope goes by names.
+func is(name string, id iggy.Identifier) bool {
+	given, byName := id.Name()
+	return byName && name == given
+}
+
 func (s *Scope) covers(action Action, target Target) bool {
-	is := func(name string, id iggy.Identifier) bool {
-		given, byName := id.Name()
-		return byName && name == given
-	}
 	switch {
 	case !is(s.Stream, target.Stream), len(s.Topics) > 0 && !slices.ContainsFunc(s.Topics, func(name string) bool { return is(name, target.Topic) }):
 		return false
@@ -103,29 +128,53 @@ func (s *Scope) covers(action Action, target Target) bool {
 	}
 }
 
-// Claims returns those of the Principal's scope, if it has one.
-func (p *Principal) Claims() filter.Claims {
-	if p.Scope == nil {
-		return ""
+// ScopeFor returns the Scope under which the Principal takes an action that it is allowed, or nil if nothing narrows its login.
+func (p *Principal) ScopeFor(action Action, target Target) *Scope {
+	if p.Identity != nil {
+		return p.Identity.grantFor(action, target)
 	}
-	return p.Scope.Claims
+	return p.Scope
 }
 
-// Filter returns what the Principal may read of the messages that an expression picks. That may be nil, for all.
-func (p *Principal) Filter(asked *filter.Expression) (*filter.Filter, error) {
-	if p.Scope == nil || p.Scope.Where == "" {
-		return filter.New(p.Claims(), asked), nil
+// Subject tells apart the callers for whom one login acts. It is empty for a caller who is the login's user.
+func (p *Principal) Subject() string {
+	switch {
+	case p.Identity != nil:
+		return p.Identity.Issuer + " " + p.Identity.Subject
+	case p.Scope != nil:
+		return string(p.Scope.Claims)
+	default:
+		return ""
 	}
-	granted, err := filter.Compile(p.Scope.Where)
+}
+
+// Filter returns what the Principal may read, in a stream, of the messages that an expression picks. That may be nil, for all.
+func (p *Principal) Filter(stream iggy.Identifier, asked *filter.Expression) (*filter.Filter, error) {
+	switch {
+	case p.Identity != nil:
+		return p.Identity.filter(stream, asked)
+	case p.Scope == nil:
+		return filter.New("", asked), nil
+	}
+	granted, err := p.Scope.condition()
+	return filter.New(p.Scope.Claims, granted, asked), err
+}
+
+// condition returns nil for a Scope without Where.
+func (s *Scope) condition() (*filter.Expression, error) {
+	if s.Where == "" {
+		return nil, nil
+	}
+	where, err := filter.Compile(s.Where)
 	if err != nil {
 		return nil, iggy.Errorf(iggy.InvalidToken, "The token has a filter that this gateway cannot use. Mint a new one.").Because(err)
 	}
-	return filter.New(p.Claims(), granted, asked), nil
+	return where, nil
 }
 
-// Stamp gives messages the headers of the Principal's scope, in place of their own with those keys.
-func (p *Principal) Stamp(messages []iggy.Message) error {
-	if p.Scope == nil || len(p.Scope.Headers) == 0 {
+// Stamp gives messages the Scope's headers, in place of their own with those keys. The Scope may be nil.
+func (s *Scope) Stamp(messages []iggy.Message) error {
+	if s == nil || len(s.Headers) == 0 {
 		return nil
 	}
 	for i := range messages {
@@ -133,10 +182,10 @@ func (p *Principal) Stamp(messages []iggy.Message) error {
 		if len(m.RawHeaders) > 0 {
 			return iggy.Errorf(iggy.OutOfScope, "The token sets headers on what it sends, so it cannot send raw_headers. Use headers.")
 		}
-		stamped := slices.Clone(p.Scope.Headers) // messages may share their slices
+		stamped := slices.Clone(s.Headers) // messages may share their slices
 		for _, own := range m.Headers {
 			overrides := func(granted iggy.Field) bool { return own.Key == granted.Key || own.Continues(granted) }
-			if !slices.ContainsFunc(p.Scope.Headers, overrides) {
+			if !slices.ContainsFunc(s.Headers, overrides) {
 				stamped = append(stamped, own)
 			}
 		}
@@ -147,6 +196,9 @@ func (p *Principal) Stamp(messages []iggy.Message) error {
 
 // Voice is the same for Principals of one user that may stand in for each other as senders.
 func (p *Principal) Voice() string {
+	if p.Identity != nil {
+		return p.Subject()
+	}
 	if p.Scope == nil || p.Scope.Claims == "" && len(p.Scope.Headers) == 0 {
 		return ""
 	}

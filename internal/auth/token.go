@@ -39,11 +39,10 @@ func (p *Principal) Narrow(scope Scope, life time.Duration, now time.Time) (Prin
 	if err := p.Allows(Administer, Target{}); err != nil {
 		return Principal{}, err
 	}
+	if err := scope.Check(); err != nil {
+		return Principal{}, err
+	}
 	switch {
-	case scope.Actions&Consume != 0 && scope.Group == "" && scope.Queue == "":
-		return Principal{}, iggy.Invalid(iggy.InvalidField, "group", "or queue is required with the action consume")
-	case scope.Actions&Consume != 0 && scope.Where != "":
-		return Principal{}, iggy.Invalid(iggy.InvalidField, "where", "cannot go with the action consume, as a worker has to finish every message. Give the queue a where instead")
 	case life != Endless:
 		narrowed.Expires = now.Add(life)
 	case scope.Actions != Send || len(scope.Topics) != 1 || !p.Login.IsToken():

@@ -2,6 +2,7 @@ package backend
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 
 	"iggy-gateway/internal/backend/conn"
@@ -18,7 +19,11 @@ type Layout struct {
 	First, Count uint32
 	// Topic stays the same when the server restarts. It is zero for a user who may not read the topic.
 	Topic iggy.TopicKey
+	// Name is the topic's, or empty likewise.
+	Name string
 
+	// streamName is filled in when it is first asked for.
+	streamName atomic.Pointer[string]
 	// createdAt is the topic's creation time as the server gives it now, or 0 likewise.
 	createdAt uint64
 	server    *conn.Server
@@ -55,7 +60,7 @@ func (c *Client) Layout(ctx context.Context, ref iggy.TopicRef) (*Layout, error)
 	switch {
 	case err == nil:
 		l.Count, l.Topic = topic.PartitionsCount, c.backend.lastingKey(srv, ref.Stream, topic)
-		l.createdAt = topic.CreatedAt
+		l.Name, l.createdAt = topic.Name, topic.CreatedAt
 	case iggy.CodeOf(err) != iggy.Forbidden:
 	case srv.Has(conn.NamesPrimaries):
 		var found wire.Route

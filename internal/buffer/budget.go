@@ -12,6 +12,9 @@ import (
 // It also keeps small requests, acks among them, from ever queueing behind large ones.
 const Unmetered = 16 << 10
 
+// A Holder is a user, as far as quotas are concerned.
+type Holder uint64
+
 // Budget bounds the bytes held at once. Its waiters form no line, so a small reservation passes a large one.
 type Budget struct {
 	limit       int
@@ -27,10 +30,10 @@ type Budget struct {
 // tally counts bytes, in all and for each user.
 type tally struct {
 	total  int
-	byUser map[uint32]int
+	byUser map[Holder]int
 }
 
-func (t *tally) add(user uint32, bytes int) {
+func (t *tally) add(user Holder, bytes int) {
 	t.total += bytes
 	t.byUser[user] += bytes
 	if t.byUser[user] == 0 {
@@ -40,30 +43,30 @@ func (t *tally) add(user uint32, bytes int) {
 
 // NewBudget returns a Budget of limit bytes whose callers wait for room at most for longestWait.
 func NewBudget(limit int, longestWait time.Duration) *Budget {
-	return &Budget{limit: limit, longestWait: longestWait, used: tally{byUser: map[uint32]int{}}, stuck: tally{byUser: map[uint32]int{}}}
+	return &Budget{limit: limit, longestWait: longestWait, used: tally{byUser: map[Holder]int{}}, stuck: tally{byUser: map[Holder]int{}}}
 }
 
-// share is the most that one Iggy user may hold.
+// share is the most that one user may hold.
 func (b *Budget) share() int { return b.limit / 4 * 3 }
 
 // hasRoom reports whether a user can have so many bytes on top of taken.
-func (b *Budget) hasRoom(taken *tally, user uint32, bytes int) bool {
+func (b *Budget) hasRoom(taken *tally, user Holder, bytes int) bool {
 	return taken.total+bytes <= b.limit && taken.byUser[user]+bytes <= b.share()
 }
 
 // Reservation is one caller's part of a Budget. The zero value holds nothing.
 type Reservation struct {
 	budget *Budget
-	user   uint32
+	user   Holder
 	size   int
 }
 
 // Size returns the bytes that are held.
 func (r *Reservation) Size() int { return r.size }
 
-// Grow raises a reservation to size bytes on behalf of an Iggy user, who may hold three quarters of the budget at most.
+// Grow raises a reservation to size bytes on behalf of a user, who may hold three quarters of the budget at most.
 // It keeps what it has while it waits, and fails with iggy.Overloaded when no room appears in time.
-func (b *Budget) Grow(ctx context.Context, r *Reservation, user uint32, size int) error {
+func (b *Budget) Grow(ctx context.Context, r *Reservation, user Holder, size int) error {
 	size = min(size, b.share())
 	if size <= max(Unmetered, r.size) {
 		return nil

@@ -239,7 +239,7 @@ func (r *Reader) join(ctx context.Context) (recheck time.Duration) {
 		recheck = RetryPause
 	}
 	for _, t := range r.tails {
-		t.waiter.join(&r.sleeper, t.seen, r.selection.Where.Keys())
+		t.waiter.join(&r.sleeper, t.seen, r.selection.Where.Keys(t.seen.Name()))
 		if t.caughtUp && t.waiter.subscription != nil && !t.relyOnSorter() {
 			t.caughtUp, recheck = false, sortPause
 		}

@@ -93,7 +93,7 @@ func compile(text string) (*Expression, error) {
 	}
 	checked, issues := env.Compile(text)
 	if issues.Err() != nil {
-		return nil, explain(issues.Errors()[0], text)
+		return nil, explain(issues.Errors()[0], text, variableNames)
 	}
 	if result := checked.OutputType(); !result.IsExactType(cel.BoolType) && !result.IsExactType(cel.DynType) {
 		return nil, refuse("must be true or false for a message, and gives a value of type %s. Compare it with something", result)
@@ -134,13 +134,13 @@ func refuse(format string, args ...any) error {
 }
 
 // explain says where an expression is wrong, and why.
-func explain(fault *cel.Error, text string) error {
+func explain(fault *cel.Error, text string, variables []string) error {
 	why, _, _ := strings.Cut(fault.Message, " (in container")
 	switch {
 	case strings.Contains(why, "recursion"):
 		return refuse("is too deep: it may have %d levels", deepestLevel)
 	case strings.HasPrefix(why, "undeclared reference"):
-		why += ". The variables are " + strings.Join(variableNames, ", ") + ", and a string needs quotes"
+		why += ". The variables are " + strings.Join(variables, ", ") + ", and a string needs quotes"
 	case strings.Contains(why, "no matching overload") && strings.Contains(text, headersName):
 		why += ". A header is a string, which int() or double() makes a number"
 	}

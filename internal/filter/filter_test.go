@@ -155,7 +155,7 @@ func TestKeys(t *testing.T) {
 		`headers[text] == "a"`:                                    nil,
 		`payload.user == claims.user`:                             nil,
 	} {
-		assert.Equal(t, want, filterOf(t, where).Keys(), where)
+		assert.Equal(t, want, filterOf(t, where).Keys(""), where)
 	}
 }
 
@@ -170,7 +170,7 @@ func FuzzFilter(f *testing.F) {
 			return
 		}
 		keyed, plain := New(alice, expression), New(alice, expression)
-		plain.keys = nil
+		plain.general.keys = nil
 		require.Equal(t, plain.Match("t", 0, messageOf(payload)), keyed.Match("t", 0, messageOf(payload)))
 	})
 }

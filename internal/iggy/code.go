@@ -35,6 +35,7 @@ const (
 	WrongPassword     Code = "wrong_password"
 	KeyReused         Code = "idempotency_key_reused"
 	TooManyPartitions Code = "too_many_partitions"
+	SchemaViolation   Code = "schema_violation"
 )
 
 // The caller is not known, or not allowed.
@@ -43,6 +44,7 @@ const (
 	InvalidCredentials Code = "invalid_credentials" //nolint:gosec // A code, not a secret.
 	InvalidToken       Code = "invalid_token"
 	TokenExpired       Code = "token_expired"
+	InvalidSignature   Code = "invalid_signature"
 	Forbidden          Code = "forbidden"
 	OutOfScope         Code = "out_of_scope"
 	UnknownPeer        Code = "unknown_peer"
@@ -60,6 +62,8 @@ const (
 	UserNotFound      Code = "user_not_found"
 	TokenNotFound     Code = "token_not_found"
 	ClientNotFound    Code = "client_not_found"
+	HookNotFound      Code = "hook_not_found"
+	SchemaNotFound    Code = "schema_not_found"
 	NotFound          Code = "not_found"
 )
 
@@ -104,8 +108,9 @@ const (
 	PartiallyStored Code = "partially_stored"
 
 	// Nothing was written.
-	BackendUnavailable Code = "backend_unavailable"
-	BackendUnsupported Code = "backend_unsupported"
-	Overloaded         Code = "overloaded"
-	ShuttingDown       Code = "shutting_down"
+	BackendUnavailable  Code = "backend_unavailable"
+	BackendUnsupported  Code = "backend_unsupported"
+	ProviderUnavailable Code = "identity_provider_unavailable"
+	Overloaded          Code = "overloaded"
+	ShuttingDown        Code = "shutting_down"
 )

@@ -86,7 +86,7 @@ func InDoubt(err error) bool {
 // Transient reports whether err says nothing about the request itself, so that a read may work when repeated.
 func Transient(err error) bool {
 	switch CodeOf(err) {
-	case BackendUnavailable, BackendUnsupported, Overloaded, ShuttingDown, RateLimited, LoginThrottled, TooManyStreams:
+	case BackendUnavailable, BackendUnsupported, ProviderUnavailable, Overloaded, ShuttingDown, RateLimited, LoginThrottled, TooManyStreams:
 		return true
 	default:
 		return InDoubt(err)

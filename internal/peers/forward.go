@@ -51,10 +51,19 @@ func (r *Ring) send(ctx context.Context, p *peer, method, uri string, header htt
 		request.Body = http.NoBody
 	}
 	request.Header = header.Clone()
-	proof := r.instance + " " + p.address + " " + strconv.FormatInt(time.Now().Unix(), 10)
-	request.Header.Set(Header, base64.RawURLEncoding.EncodeToString(r.cfg.Sealer.Seal(nil, purpose, []byte(proof))))
+	r.addProof(request, p)
 	reply, err := p.roundTrip(request)
 	return reply, reached.Load(), err
+}
+
+func (r *Ring) addProof(request *http.Request, to *peer) {
+	proof := r.instance + " " + to.address + " " + strconv.FormatInt(time.Now().Unix(), 10)
+	request.Header.Set(Header, base64.RawURLEncoding.EncodeToString(r.cfg.Sealer.Seal(nil, purpose, []byte(proof))))
+}
+
+// NoteProbe lets this replica recognise its own probe. So it learns its address, and what it serves, even if no caller comes.
+func (r *Ring) NoteProbe(request *http.Request) {
+	_, _ = r.Forwarded(request) // anybody may ask for its health
 }
 
 func (r *Ring) url(p *peer, uri string) string {

@@ -40,6 +40,7 @@ func (r *Ring) probe(life context.Context, p *peer) {
 		r.setDown(p, err)
 		return
 	}
+	r.addProof(request, p)
 	reply, err := p.client.RoundTrip(request)
 	switch {
 	case err == nil:

@@ -15,6 +15,8 @@ type IdempotencyKey struct {
 	User iggy.UserKey
 	// Voice tells apart the people for whom one user sends.
 	Voice string
+	// OwnShare says that the user did not choose the Voice, which so has its own share of the memory.
+	OwnShare bool
 	// The topic is known by its identity, or by its spelling for a user who may not read it.
 	Topic    iggy.TopicKey
 	Spelling iggy.TopicRef
@@ -29,18 +31,32 @@ type Reply struct {
 }
 
 // Replies remembers the replies to keyed sends, for a time and within a size. When it is full,
-// the user that holds the most loses its oldest, so that nobody can flush out the keys of others.
+// the holder that has the most loses its oldest, so that nobody can flush out the keys of others.
 type Replies struct {
 	ttl   time.Duration
 	limit int
 
-	mu      sync.Mutex
-	records map[IdempotencyKey]*record
-	users   map[iggy.UserKey]*userReplies
-	size    int
+	mu          sync.Mutex
+	records     map[IdempotencyKey]*record
+	oldestFirst list.List
+	shares      map[holder]*share
+	size        int
 }
 
-type userReplies struct {
+type holder struct {
+	user  iggy.UserKey
+	voice string
+}
+
+func (k *IdempotencyKey) holder() holder {
+	if k.OwnShare {
+		return holder{k.User, k.Voice}
+	}
+	return holder{user: k.User}
+}
+
+// A share is one holder's records.
+type share struct {
 	oldestFirst list.List
 	size        int
 }
@@ -51,16 +67,18 @@ type record struct {
 	done    chan struct{}
 	reply   *Reply // nil if the first attempt wrote nothing
 	expires time.Time
+	// place is the record's in Replies.oldestFirst.
+	place *list.Element
 }
 
 func (r *record) size() int {
-	const bookkeeping = 400
+	const bookkeeping = 450
 	return bookkeeping + len(r.key.Key) + len(r.key.Voice) + len(r.reply.Body)
 }
 
 // NewReplies returns a store that keeps each reply for ttl and at most limit bytes in all.
 func NewReplies(ttl time.Duration, limit int) *Replies {
-	return &Replies{ttl: ttl, limit: limit, records: map[IdempotencyKey]*record{}, users: map[iggy.UserKey]*userReplies{}}
+	return &Replies{ttl: ttl, limit: limit, records: map[IdempotencyKey]*record{}, shares: map[holder]*share{}}
 }
 
 // Once returns the reply that key already has, waiting for it if the first request is still running.
@@ -68,7 +86,7 @@ func NewReplies(ttl time.Duration, limit int) *Replies {
 func (s *Replies) Once(ctx context.Context, key IdempotencyKey, request [sha256.Size]byte, send func() *Reply) (earlier *Reply, err error) {
 	for {
 		s.mu.Lock()
-		s.expire(time.Now(), key.User)
+		s.expire(time.Now())
 		r, known := s.records[key]
 		if !known {
 			r = &record{key: key, request: request, done: make(chan struct{})}
@@ -102,37 +120,53 @@ func (s *Replies) finish(r *record) {
 		delete(s.records, r.key)
 		return
 	}
-	u := s.users[r.key.User]
-	if u == nil {
-		u = &userReplies{}
-		s.users[r.key.User] = u
+	own := s.shares[r.key.holder()]
+	if own == nil {
+		own = &share{}
+		s.shares[r.key.holder()] = own
 	}
-	r.expires = time.Now().Add(s.ttl)
-	u.oldestFirst.PushBack(r)
-	u.size += r.size()
+	r.expires, r.place = time.Now().Add(s.ttl), s.oldestFirst.PushBack(r)
+	own.oldestFirst.PushBack(r)
+	own.size += r.size()
 	for s.size += r.size(); s.size > s.limit; {
-		var largest *userReplies
-		for _, u := range s.users {
-			if largest == nil || u.size > largest.size {
-				largest = u
-			}
+		s.dropOldest(s.largest(own))
+	}
+}
+
+// largest picks among own and a sample of the others, since there may be one for every person who has signed in.
+// Whoever floods the memory is own most of the time.
+func (s *Replies) largest(own *share) *share {
+	const sampled = 64
+	largest, seen := own, 0
+	for _, other := range s.shares {
+		if other.size >= largest.size {
+			largest = other
 		}
-		s.dropOldest(largest)
+		if seen++; seen == sampled {
+			break
+		}
+	}
+	return largest
+}
+
+// expire relies on all records having the same life: the oldest of all is also the oldest of its share.
+func (s *Replies) expire(now time.Time) {
+	for s.size > 0 {
+		oldest := s.oldestFirst.Front().Value.(*record)
+		if !now.After(oldest.expires) {
+			return
+		}
+		s.dropOldest(s.shares[oldest.key.holder()])
 	}
 }
 
-func (s *Replies) expire(now time.Time, user iggy.UserKey) {
-	for u := s.users[user]; u != nil && u.size > 0 && now.After(u.oldestFirst.Front().Value.(*record).expires); {
-		s.dropOldest(u)
-	}
-}
-
-func (s *Replies) dropOldest(u *userReplies) {
-	r := u.oldestFirst.Remove(u.oldestFirst.Front()).(*record)
+func (s *Replies) dropOldest(from *share) {
+	r := from.oldestFirst.Remove(from.oldestFirst.Front()).(*record)
+	s.oldestFirst.Remove(r.place)
 	delete(s.records, r.key)
 	s.size -= r.size()
-	u.size -= r.size()
-	if u.size == 0 {
-		delete(s.users, r.key.User)
+	from.size -= r.size()
+	if from.size == 0 {
+		delete(s.shares, r.key.holder())
 	}
 }

@@ -70,6 +70,12 @@ func (d Delivery) Abandon() {
 	})
 }
 
+// Only returns the part of a delivery that is its nth message.
+func (d Delivery) Only(n int) Delivery {
+	d.items = d.items[n : n+1]
+	return d
+}
+
 // Receive leases messages to the caller.
 //
 // Each receive looks once. If it finds nothing and may wait, it stands in line. Only the

@@ -54,7 +54,12 @@ func (w Worker) Receive(ctx context.Context, want group.Receive) (group.Delivery
 			return group.Delivery{}, err
 		}
 	}
-	return w.group.Receive(ctx, want)
+	delivery, err := w.group.Receive(ctx, want)
+	if withdrawn := w.session.caller.Identity.CheckStanding(); withdrawn != nil && err == nil && delivery.Reason == "" {
+		w.Abandon(&delivery.Receipt)
+		return group.Delivery{}, withdrawn
+	}
+	return delivery, err
 }
 
 // Abandon frees the lease of a delivery that did not reach its caller.

@@ -48,6 +48,18 @@ func (s *Session) findQueue(ctx context.Context, action auth.Action, ref iggy.Qu
 	return q, nil
 }
 
+// QueueKey returns the key by which peers agree on a queue's owner.
+func (s *Session) QueueKey(ctx context.Context, ref iggy.QueueRef) (string, error) {
+	if err := s.allow(auth.Administer, onTopic(ref.TopicRef)); err != nil {
+		return "", err
+	}
+	q, err := s.service.cfg.Queues.Find(ctx, s.client, ref)
+	if err != nil {
+		return "", err
+	}
+	return q.Key(), nil
+}
+
 // Receive stores some acks, and then leases messages. If it fails, the acks may have been stored.
 func (w QueueWorker) Receive(ctx context.Context, acks []queue.Receipt, want queue.Receive) (acked queue.Outcomes, _ queue.Delivery, err error) {
 	if err := w.queue.CheckReceipts("ack", acks); err != nil {
@@ -67,6 +79,10 @@ func (w QueueWorker) Receive(ctx context.Context, acks []queue.Receipt, want que
 		want.Wait = max(min(want.Wait, time.Until(expires)), 0)
 	}
 	delivery, err := w.queue.Receive(ctx, want)
+	if withdrawn := w.session.caller.Identity.CheckStanding(); withdrawn != nil {
+		delivery.Abandon()
+		return nil, queue.Delivery{}, withdrawn
+	}
 	return acked, delivery, err
 }
 

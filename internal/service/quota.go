@@ -6,16 +6,28 @@ import (
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
+	"github.com/zeebo/xxh3"
 	"golang.org/x/time/rate"
 
-	"iggy-gateway/internal/filter"
+	"iggy-gateway/internal/auth"
+	"iggy-gateway/internal/buffer"
 	"iggy-gateway/internal/iggy"
 )
 
-// A rateKey is an Iggy user, or among its scoped tokens those with the same claims.
+// holderOf returns under whom a principal's streams and memory are counted: its Iggy user, or else its identity.
+// Scoped tokens count as their user, who can mint as many as it likes.
+func holderOf(user uint32, p *auth.Principal) buffer.Holder {
+	if p.Identity == nil {
+		return buffer.Holder(user)
+	}
+	const aboveEveryUser = 1 << 63
+	return buffer.Holder(xxh3.HashString(p.Subject()) | aboveEveryUser)
+}
+
+// A rateKey is an Iggy user, or one auth.Principal.Subject for whom it acts.
 type rateKey struct {
-	user   uint32
-	claims filter.Claims
+	user    uint32
+	subject string
 }
 
 // rateLimit bounds each rateKey's requests per second. A nil one allows all.
@@ -60,16 +72,16 @@ type streamLimit struct {
 
 	mu     sync.Mutex
 	open   int
-	byUser map[uint32]int
+	byUser map[buffer.Holder]int
 }
 
 // newStreamLimit returns a bound of limit.
 func newStreamLimit(limit int) *streamLimit {
-	return &streamLimit{limit: limit, byUser: map[uint32]int{}}
+	return &streamLimit{limit: limit, byUser: map[buffer.Holder]int{}}
 }
 
 // Open admits one more, which Close must end.
-func (s *streamLimit) Open(user uint32) error {
+func (s *streamLimit) Open(user buffer.Holder) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.open >= s.limit || s.byUser[user] >= max(s.limit*3/4, 1) {
@@ -81,7 +93,7 @@ func (s *streamLimit) Open(user uint32) error {
 }
 
 // Close ends what Open admitted.
-func (s *streamLimit) Close(user uint32) {
+func (s *streamLimit) Close(user buffer.Holder) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.open--

@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -18,8 +19,8 @@ type Selection struct {
 }
 
 // narrow leaves of a Selection what the principal may read. Every read that a scope allows goes through it.
-func (s *Session) narrow(asked Selection) (feed.Selection, error) {
-	where, err := s.caller.Filter(asked.Where)
+func (s *Session) narrow(stream iggy.Identifier, asked Selection) (feed.Selection, error) {
+	where, err := s.caller.Filter(stream, asked.Where)
 	return feed.Selection{Where: where, Until: asked.Until}, err
 }
 
@@ -28,13 +29,14 @@ func (s *Session) ReadPartition(ctx context.Context, ref iggy.TopicRef, partitio
 	if err := s.prepareRead(auth.Read, onTopic(ref), read.Wait); err != nil {
 		return feed.Polled{}, err
 	}
-	if read.Selection, err = s.narrow(asked); err != nil {
+	if read.Selection, err = s.narrow(ref.Stream, asked); err != nil {
 		return feed.Polled{}, err
 	}
 	if expires := s.caller.Expires; !expires.IsZero() {
 		read.Wait = min(read.Wait, time.Until(expires))
 	}
-	return s.service.cfg.Feeds.ReadPartition(ctx, s.client, ref, partition, start, read)
+	polled, err := s.service.cfg.Feeds.ReadPartition(ctx, s.client, ref, partition, start, read)
+	return polled, cmp.Or(err, s.caller.Identity.CheckStanding()) // the grants may have changed during a wait
 }
 
 // A Reader follows whole topics for as long as its Session is allowed to.
@@ -50,7 +52,7 @@ func (s *Session) Follow(ctx context.Context, follow feed.Follow, asked Selectio
 			return Reader{}, err
 		}
 	}
-	if follow.Selection, err = s.narrow(asked); err != nil {
+	if follow.Selection, err = s.narrow(follow.Stream, asked); err != nil {
 		return Reader{}, err
 	}
 	reader, err := s.service.cfg.Feeds.Follow(ctx, s.client, follow)
@@ -75,7 +77,23 @@ func (r Reader) Read(ctx context.Context, count int, wait time.Duration, into fe
 		}
 		wait = min(wait, caller.Expires.Sub(now))
 	}
-	return r.Reader.Read(ctx, count, wait, into)
+	result, err := r.Reader.Read(ctx, count, wait, into)
+	return result, cmp.Or(err, r.session.caller.Identity.CheckStanding())
+}
+
+// Sees reports whether the principal may read a topic. Of one that is missing, it reports whether it may read every stream.
+func (s *Session) Sees(ctx context.Context, ref iggy.TopicRef) (bool, error) {
+	err := s.allow(auth.Read, onTopic(ref))
+	if err == nil {
+		_, err = s.client.Topic(ctx, ref)
+	}
+	if code := iggy.CodeOf(err); code == iggy.StreamNotFound || code == iggy.TopicNotFound {
+		_, err = s.client.Streams(ctx)
+	}
+	if code := iggy.CodeOf(err); code == iggy.OutOfScope || code == iggy.Forbidden {
+		return false, nil
+	}
+	return err == nil, err
 }
 
 // Poll reads on from a single consumer's stored offset.

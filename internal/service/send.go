@@ -17,7 +17,15 @@ func (s *Session) Send(ctx context.Context, ref iggy.TopicRef, batch produce.Bat
 	if err := s.allowSend(ctx, ref); err != nil {
 		return nil, err
 	}
-	if err := s.caller.Stamp(batch.Messages); err != nil {
+	if err := s.checkBatch(ctx, ref, batch.Messages); err != nil {
+		return nil, err
+	}
+	return s.store(ctx, ref, batch)
+}
+
+// store is for a batch that is allowed, and whose payloads have been checked.
+func (s *Session) store(ctx context.Context, ref iggy.TopicRef, batch produce.Batch) ([]produce.Result, error) {
+	if err := s.caller.ScopeFor(auth.Send, onTopic(ref)).Stamp(batch.Messages); err != nil {
 		return nil, err
 	}
 	s.addTrace(batch.Messages)
@@ -27,7 +35,7 @@ func (s *Session) Send(ctx context.Context, ref iggy.TopicRef, batch produce.Bat
 // allowSend keeps a token for a whole stream from writing to its queues' state topics, by name or by number.
 func (s *Session) allowSend(ctx context.Context, ref iggy.TopicRef) error {
 	err := s.allow(auth.Send, onTopic(ref))
-	if scope := s.caller.Scope; err != nil || scope == nil || len(scope.Topics) > 0 {
+	if scope := s.caller.ScopeFor(auth.Send, onTopic(ref)); err != nil || scope == nil || len(scope.Topics) > 0 {
 		return err
 	}
 	name, byName := ref.Topic.Name()
@@ -90,7 +98,7 @@ func (s *Session) SendOnce(ctx context.Context, send KeyedSend) (reply produce.R
 	if err != nil {
 		return reply, false, err
 	}
-	key := produce.IdempotencyKey{User: s.client.User(), Voice: s.caller.Voice(), Topic: layout.Topic, Key: send.Key}
+	key := produce.IdempotencyKey{User: s.client.User(), Voice: s.caller.Voice(), OwnShare: s.caller.Identity != nil, Topic: layout.Topic, Key: send.Key}
 	if layout.Topic == (iggy.TopicKey{}) {
 		key.Spelling = send.Topic
 	}
@@ -107,16 +115,4 @@ func (s *Session) SendOnce(ctx context.Context, send KeyedSend) (reply produce.R
 		return *earlier, true, nil
 	}
 	return reply, false, err
-}
-
-// BeginUpload returns the plan for a file whose lines go to target, or if that is zero to any one partition.
-// The Session then stays open.
-func (s *Session) BeginUpload(ctx context.Context, ref iggy.TopicRef, target iggy.Partitioning) (*produce.Upload, error) {
-	if err := s.allowSend(ctx, ref); err != nil {
-		return nil, err
-	}
-	if err := s.StayOpen(); err != nil {
-		return nil, err
-	}
-	return s.service.cfg.Producer.PlanUpload(ctx, s.client, ref, target)
 }

@@ -1,9 +1,10 @@
 // Package service is the one door to the gateway's work. Whatever acts for a principal opens a Session, and so gets
-// every check: scope, expiry, quotas, idempotency, and which replica owns what. It knows no HTTP.
+// every check: scope, expiry, quotas, schemas, idempotency, and which replica owns what. It knows no HTTP.
 package service
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 
 	"iggy-gateway/internal/auth"
@@ -13,6 +14,7 @@ import (
 	"iggy-gateway/internal/group"
 	"iggy-gateway/internal/produce"
 	"iggy-gateway/internal/queue"
+	"iggy-gateway/internal/schema"
 	"iggy-gateway/internal/wait"
 )
 
@@ -45,7 +47,10 @@ type Service struct {
 	rate    *rateLimit
 	streams *streamLimit
 	// A reader reserves from both budgets. So readers can never take more than half, and starve senders.
-	memory, readerMemory *buffer.Budget
+	// Likewise, callers who have yet to prove themselves can take a quarter.
+	memory, readerMemory, strangerMemory *buffer.Budget
+
+	schemas atomic.Pointer[schema.Set]
 }
 
 // New returns a Service that owns the parts in cfg.
@@ -54,6 +59,7 @@ func New(cfg Config) *Service {
 	return &Service{
 		Tokens: cfg.Tokens, cfg: cfg, rate: newRateLimit(cfg.RateLimit), streams: newStreamLimit(cfg.MaxStreams),
 		memory: buffer.NewBudget(cfg.MaxMemory, longestMemoryWait), readerMemory: buffer.NewBudget(cfg.MaxMemory/2, longestMemoryWait),
+		strangerMemory: buffer.NewBudget(cfg.MaxMemory/4, longestMemoryWait),
 	}
 }
 

@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -21,6 +22,10 @@ type Caller struct {
 	Trace []iggy.Field
 	// Forwarded marks a request that a peer has counted already, and chosen this replica for.
 	Forwarded bool
+	// Unproven marks a caller whose proof is in a body that has yet to be read. It may do nothing else until Session.Proven.
+	Unproven bool
+	// Own marks the gateway's own work, to which no rate limit applies.
+	Own bool
 	// Forwarder, if set, can pass the request on to the replica that owns what it is about.
 	Forwarder Forwarder
 }
@@ -38,28 +43,52 @@ type Session struct {
 	service *Service
 	caller  Caller
 	client  *backend.Client
+	holder  buffer.Holder
 
 	// What the Session holds until it is closed.
-	memory, readerMemory buffer.Reservation
-	staysOpen            bool
-	readers              []*feed.Reader
+	memory, readerMemory, strangerMemory buffer.Reservation
+	staysOpen                            bool
+	readers                              []*feed.Reader
 }
 
 // Open has Iggy check a caller's login, and counts the request.
 func (s *Service) Open(ctx context.Context, caller Caller) (*Session, error) {
-	client, err := s.cfg.Backend.Authenticate(ctx, caller.Login, caller.Address)
+	client, err := s.logIn(ctx, &caller)
 	if err != nil {
 		return nil, err
 	}
-	session := &Session{service: s, caller: caller, client: client}
-	if caller.Forwarded {
-		return session, nil
-	}
-	if err := s.rate.Take(rateKey{session.UserID(), caller.Claims()}); err != nil {
+	session := &Session{service: s, caller: caller, client: client, holder: holderOf(client.UserID(), &caller.Principal)}
+	if err := session.count(); err != nil {
 		session.Close()
 		return nil, err
 	}
 	return session, nil
+}
+
+func (s *Service) logIn(ctx context.Context, caller *Caller) (*backend.Client, error) {
+	if caller.Identity == nil && !caller.Own {
+		return s.cfg.Backend.Authenticate(ctx, caller.Login, caller.Address)
+	}
+	// The login is the operator's, so its failure is neither charged to the caller's address nor blamed on the caller.
+	client, err := s.cfg.Backend.Authenticate(ctx, caller.Login, "the configuration")
+	if code := iggy.CodeOf(err); code == iggy.InvalidCredentials || code == iggy.LoginThrottled {
+		return nil, iggy.Errorf(iggy.BackendUnavailable, "Iggy refuses the account that the gateway's configuration names for this. Nothing was written.").Because(err)
+	}
+	return client, err
+}
+
+func (s *Session) count() error {
+	if s.service.rate == nil || s.caller.Forwarded || s.caller.Unproven || s.caller.Own {
+		return nil
+	}
+	return s.service.rate.Take(rateKey{s.UserID(), s.caller.Subject()})
+}
+
+// Proven admits a caller who was Unproven. Only now does its request count, so that forgeries use up nobody's rate.
+func (s *Session) Proven() error {
+	s.caller.Unproven = false
+	s.strangerMemory.Shrink(0)
+	return s.count()
 }
 
 // Close gives back all that the Session holds.
@@ -69,16 +98,19 @@ func (s *Session) Close() {
 		reader.Close()
 	}
 	if s.staysOpen {
-		s.service.streams.Close(s.UserID())
+		s.service.streams.Close(s.holder)
 	}
 	s.client.Release()
 }
 
-// UserID returns the id of the Iggy user that acts for the principal. Its quotas are kept under it.
+// UserID returns the id of the Iggy user that acts for the principal.
 func (s *Session) UserID() uint32 { return s.client.UserID() }
 
 // allow is the first step of every operation.
 func (s *Session) allow(action auth.Action, target auth.Target) error {
+	if s.caller.Unproven {
+		return iggy.Errorf(iggy.Unauthenticated, "The caller has not proved who it is.")
+	}
 	if err := s.caller.Allows(action, target); err != nil || s.caller.Expires.IsZero() {
 		return err
 	}
@@ -94,7 +126,7 @@ func (s *Session) StayOpen() error {
 	if s.staysOpen {
 		return nil
 	}
-	err := s.service.streams.Open(s.UserID())
+	err := s.service.streams.Open(s.holder)
 	s.staysOpen = err == nil
 	return err
 }
@@ -107,7 +139,7 @@ func (s *Session) StillAllowed() error {
 	case s.client.Revoked().Err() != nil:
 		return context.Cause(s.client.Revoked())
 	}
-	return s.caller.CheckExpiry(time.Now())
+	return cmp.Or(s.caller.CheckExpiry(time.Now()), s.caller.Identity.CheckStanding())
 }
 
 // prepareRead checks a read, and counts it if it may wait.
@@ -138,7 +170,12 @@ func (s *Session) mayBeElsewhere() bool { return s.service.cfg.Owns != nil && !s
 
 // ReserveBody makes the Session's share of the memory at least size. What it has stays its own during the wait.
 func (s *Session) ReserveBody(ctx context.Context, size int) error {
-	return s.service.memory.Grow(ctx, &s.memory, s.UserID(), size)
+	if s.caller.Unproven {
+		if err := s.service.strangerMemory.Grow(ctx, &s.strangerMemory, s.holder, size); err != nil {
+			return err
+		}
+	}
+	return s.service.memory.Grow(ctx, &s.memory, s.holder, size)
 }
 
 // ReserveReply is ReserveBody for what is read from Iggy.
@@ -146,7 +183,7 @@ func (s *Session) ReserveReply(ctx context.Context, size int) error {
 	if size <= buffer.Unmetered {
 		return nil
 	}
-	if err := s.service.readerMemory.Grow(ctx, &s.readerMemory, s.UserID(), size); err != nil {
+	if err := s.service.readerMemory.Grow(ctx, &s.readerMemory, s.holder, size); err != nil {
 		return err
 	}
 	return s.ReserveBody(ctx, size)
@@ -159,6 +196,7 @@ func (s *Session) Reserved() int { return s.memory.Size() }
 func (s *Session) ShrinkMemory(size int) {
 	s.memory.Shrink(size)
 	s.readerMemory.Shrink(size)
+	s.strangerMemory.Shrink(size)
 }
 
 // FreeMemory gives back all that the Session holds.

@@ -27,6 +27,7 @@ type instruments struct {
 	sent, sentBytes              atomic.Int64
 	consumed, consumedBytes      atomic.Int64
 	leases, streams, queueEvents metric.Int64Counter
+	pushes                       metric.Int64Counter
 	requestSets                  labelCache[Request]
 	commandSets                  labelCache[commandLabels]
 }
@@ -63,6 +64,7 @@ func (i *instruments) create(m metric.Meter) error {
 	total(&i.consumedBytes, "iggy_gateway.consumed", "By", "Payload bytes returned to callers.")
 	i.leases = counter("iggy_gateway.lease.events", "{event}", "What became of leases.")
 	i.queueEvents = counter("iggy_gateway.queue.events", "{message}", "What became of queues' messages.")
+	i.pushes = counter("iggy_gateway.push.requests", "{request}", "Requests to the endpoints of push subscriptions.")
 	i.streams = counter("iggy_gateway.event_streams.ended", "{stream}", "Event streams that have ended.")
 	var err error
 	i.merged, err = m.Int64Histogram("iggy_gateway.merged.requests", metric.WithUnit("{request}"),
@@ -173,6 +175,11 @@ func (t *Telemetry) RecordLease(event string) {
 // RecordQueueEvent counts a step in the life of some of a queue's messages.
 func (t *Telemetry) RecordQueueEvent(event string, messages int) {
 	t.queueEvents.Add(context.Background(), int64(messages), metric.WithAttributes(attribute.String("event", event)))
+}
+
+// RecordPush counts a request to a subscription's endpoint.
+func (t *Telemetry) RecordPush(subscription, outcome string) {
+	t.pushes.Add(context.Background(), 1, metric.WithAttributes(attribute.String("subscription", subscription), attribute.String("outcome", outcome)))
 }
 
 // Gauge registers a value that is read whenever metrics are collected.

@@ -18,7 +18,7 @@ func refine(doc *openapi3.T, descriptions map[string]string) error {
 	doc.Servers = openapi3.Servers{{URL: "/"}}
 	doc.Components.SecuritySchemes = openapi3.SecuritySchemes{
 		"basic":  {Value: &openapi3.SecurityScheme{Type: "http", Scheme: "basic", Description: "An Iggy username and password."}},
-		"bearer": {Value: &openapi3.SecurityScheme{Type: "http", Scheme: "bearer", Description: "A personal access token, or a scoped token."}},
+		"bearer": {Value: &openapi3.SecurityScheme{Type: "http", Scheme: "bearer", Description: "A personal access token, a scoped token, or a configured identity provider's JWT."}},
 	}
 	doc.Security = openapi3.SecurityRequirements{{"basic": {}}, {"bearer": {}}}
 	doc.Components.Responses = openapi3.ResponseBodies{}
@@ -48,6 +48,7 @@ var tags = openapi3.Tags{
 	{Name: "consumers", Description: "Reading on from an offset that Iggy stores"},
 	{Name: "groups", Description: "Sharing a topic's partitions among workers, with leases and acks"},
 	{Name: "queues", Description: "Sharing a topic's messages among workers, with retries, delays and dead letters"},
+	{Name: "hooks", Description: "Webhooks that the configuration file defines. A signature stands in for credentials"},
 	{Name: "users", Description: "Iggy's accounts and their rights"},
 	{Name: "tokens", Description: "Credentials other than a password"},
 	{Name: "server", Description: "Iggy's statistics, connections and nodes"},
@@ -99,6 +100,7 @@ var (
 		"user":      {"The user's id or name", "billing"},
 		"member":    {"The member, as joining returned it", "k3vq7d2mxw5hn4tbz6rcy2fjla"},
 		"name":      {"The token's name", "deploy"},
+		"hook":      {"The hook's name in the configuration file", "github"},
 		"partition": {"The partition's id", ""},
 		"id":        {"The client's id", ""},
 	}
@@ -131,13 +133,15 @@ func refineOperation(path string, op *openapi3.Operation) {
 		switch status, _ := strconv.Atoi(code); {
 		case status >= http.StatusBadRequest:
 			response.Value = problemResponse(status, *response.Value.Description)
-		case status == http.StatusCreated && op.Tags[0] != "messages" && op.OperationID != "createScopedToken":
+		case status == http.StatusCreated && op.Tags[0] != "messages" && op.Tags[0] != "hooks" && op.OperationID != "createScopedToken":
 			response.Value.Headers = requiredHeader("Location", "The path of what was created", openapi3.NewStringSchema())
 		}
 	}
 	op.Responses.Set("default", &openapi3.ResponseRef{Value: problemResponse(0, "Any other failure")})
-	if op.Tags[0] == "gateway" {
+	if op.Tags[0] == "gateway" || op.Tags[0] == "hooks" {
 		op.Security = &openapi3.SecurityRequirements{}
+	}
+	if op.Tags[0] == "gateway" {
 		return
 	}
 	for status := range problems {

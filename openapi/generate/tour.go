@@ -22,10 +22,14 @@ var opening = []string{
 	"createConsumerGroup", "storeGroupOffset", "receiveMessages", "createQueue", "receiveFromQueue", "createUser", "createPersonalAccessToken",
 }
 
+// closing deletes what other deletions of its tag work on.
+const closing = "deleteConsumerGroup"
+
 const (
 	endless      = "it cannot be tried: the page shows a reply only once it has ended. Use curl -N."
 	needsReceipt = "first put in a receipt that receiving has returned."
 	needsMember  = "first put in the member that joining has returned."
+	needsConfig  = "it is not found unless the configuration file defines it."
 	spared       = "the example names one that does not exist, so that the operations below keep theirs."
 )
 
@@ -35,6 +39,7 @@ var caveats = map[string]string{
 	"ackInQueue": needsReceipt, "extendInQueue": needsReceipt, "releaseInQueue": needsReceipt, "rejectInQueue": needsReceipt,
 	"getMember": needsMember, "leaveConsumerGroup": needsMember,
 	"deleteStream": spared, "deleteTopic": spared,
+	"getTopicSchema": needsConfig, "receiveWebhook": needsConfig, "checkHook": needsConfig, "allowWebhookSender": needsConfig,
 	"grantQueue": "first create the user, under users.",
 	"getClient":  "first put in an id from the list of clients.",
 }
@@ -42,6 +47,7 @@ var caveats = map[string]string{
 // bodyExamples are for the operations whose body is not JSON.
 var bodyExamples = map[string]string{
 	"sendRawMessage": "hello",
+	"receiveWebhook": "hello",
 	"uploadLines":    "{\"order\": 2}\n{\"order\": 3}\n",
 }
 
@@ -63,8 +69,12 @@ func placeInTour(method string, op *openapi3.Operation) {
 }
 
 func stepOf(method, id string) int {
+	methods := []string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete, http.MethodOptions}
 	if i := slices.Index(opening, id); i >= 0 {
 		return i
 	}
-	return len(opening) + slices.Index([]string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete}, method)
+	if id == closing {
+		return len(opening) + len(methods)
+	}
+	return len(opening) + slices.Index(methods, method)
 }

@@ -97,6 +97,12 @@ func run(opts *options) error {
 			}
 		}
 	}
+	if err := compareSchemas(rig, only, topics[0]); err != nil {
+		return fmt.Errorf("schemas: %w", err)
+	}
+	if err := measurePush(rig, only); err != nil {
+		return fmt.Errorf("push: %w", err)
+	}
 	if opts.Centrifugo != "" {
 		if err := compareFeeds(rig, only); err != nil {
 			return fmt.Errorf("event streams: %w", err)

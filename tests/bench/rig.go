@@ -69,11 +69,10 @@ func newRig(opts *options) (_ *rig, err error) {
 	return r, errors.Join(streamErr, tokenErr, loginErr)
 }
 
-func (r *rig) startGateway() error {
-	binary := r.Gateway
-	if binary == "" {
-		binary = filepath.Join(r.folder, "gateway")
-		if output, err := exec.Command("go", "build", "-o", binary, "iggy-gateway/cmd/gateway").CombinedOutput(); err != nil {
+func (r *rig) startGateway(flags ...string) error {
+	if r.Gateway == "" {
+		r.Gateway = filepath.Join(r.folder, "gateway")
+		if output, err := exec.Command("go", "build", "-o", r.Gateway, "iggy-gateway/cmd/gateway").CombinedOutput(); err != nil {
 			return fmt.Errorf("building the gateway: %w: %s", err, output)
 		}
 	}
@@ -82,7 +81,7 @@ func (r *rig) startGateway() error {
 		return err
 	}
 	r.url = "http://" + address.String()
-	r.gateway, err = r.launch(address, binary, "--listen", address.String(), "--backend", r.TCP)
+	r.gateway, err = r.launch(address, r.Gateway, append(flags, "--listen", address.String(), "--backend", r.TCP)...)
 	return err
 }
 
@@ -96,7 +95,7 @@ func freeAddress() (*net.TCPAddr, error) {
 
 // launch starts a server with a log in the rig's folder, and waits until it listens.
 func (r *rig) launch(address *net.TCPAddr, binary string, args ...string) (*exec.Cmd, error) {
-	log, err := os.Create(filepath.Join(r.folder, filepath.Base(binary)+".log"))
+	log, err := os.CreateTemp(r.folder, "log")
 	if err != nil {
 		return nil, err
 	}
@@ -187,7 +186,7 @@ func (r *rig) measure(run side, w workload, topic string) (measurement, error) {
 	}
 	url := r.url + r.topicPath(topic)
 	// At least one send, so that no side waits for the new partition.
-	filling := workload{count: 100, size: w.size}
+	filling := workload{count: 100, size: w.size, documents: w.documents}
 	var want int
 	for body := gatewayBody(filling); want == 0 || w.read() && want < w.among; want += filling.count {
 		if _, err := call[struct{}](r.basic, http.MethodPost, url+"/messages", body); err != nil {

@@ -56,7 +56,8 @@ def requests_export(url: str) -> None:
 
 def requests_follow(url: str) -> None:
     lines = requests.get(url, auth=LOGIN, stream=True).iter_lines(decode_unicode=True)
-    show_events(line for line in lines if isinstance(line, str))  # they stay bytes unless the reply names its charset
+    # They stay bytes unless the reply names its charset.
+    show_events(line for line in lines if isinstance(line, str))
 
 
 def sseclient_follow(url: str) -> None:

@@ -71,9 +71,12 @@ def world() -> World:
     return World()
 
 
+def parameters_in(place: str, operation: dict[str, Any]) -> list[dict[str, Any]]:
+    return [p for p in operation.get("parameters", []) if p["in"] == place]
+
+
 def real_path(world: World, operation: dict[str, Any]) -> dict[str, Any]:
-    parameters = [p for p in operation.get("parameters", []) if p["in"] == "path"]
-    return {p["name"]: world.path.get(p["name"], p["example"]) for p in parameters}
+    return {p["name"]: world.path.get(p["name"], p["example"]) for p in parameters_in("path", operation)}
 
 
 def send(world: World, case: Case[Any]) -> Response:
@@ -91,7 +94,8 @@ def send(world: World, case: Case[Any]) -> Response:
 def test_example_succeeds(world: World, name: str) -> None:
     method, path, operation = OPERATIONS[name]
     world.reset(path, name)
-    case = schema[path][method].Case(path_parameters=real_path(world, operation))
+    query = {p["name"]: p["example"] for p in parameters_in("query", operation) if p.get("required")}
+    case = schema[path][method].Case(path_parameters=real_path(world, operation), query=query)
     for media_type, content in operation.get("requestBody", {}).get("content", {}).items():
         case.media_type = media_type
         if media_type == "application/json":

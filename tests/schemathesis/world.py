@@ -48,7 +48,7 @@ class World:
             self.session.delete(f"{URL}/personal-access-tokens/deploy", timeout=30)
         elif operation == "getClient":
             self.path["id"] = self.call("GET", "/clients")[0]["id"]
-        elif path.startswith(("/streams", "/tokens")):
+        elif path.startswith(("/streams", "/tokens", "/hooks")):
             self.reset_streams(path, operation)
 
     def reset_streams(self, path: str, operation: str) -> None:
@@ -60,6 +60,9 @@ class World:
         if operation == "createTopic":
             return
         topic = self.call("POST", "/streams/shop/topics", example("CreateTopicRequest"))
+        self.path["topic"] = "orders"
+        if operation == "getTopicSchema":
+            self.path["topic"] = self.call("POST", "/streams/shop/topics", {"name": "checked"})["name"]
         self.path["partition"] = partition = topic["partitions"][0]["id"]
         forms: list[dict[str, Any]]
         forms = [{"payload_json": {"n": 1}}, {"payload_text": "hello"}, {"payload_base64": "AP/+"}]

@@ -20,6 +20,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"iggy-gateway/api"
+	"iggy-gateway/internal/config"
 	"iggy-gateway/internal/listen"
 	"iggy-gateway/internal/sandbox"
 	"iggy-gateway/middleware"
@@ -51,6 +52,7 @@ type Gateway struct {
 	api     *api.API
 	server  *http.Server
 	sandbox *sandbox.Server
+	watcher *config.Watcher
 	// serving is held for reading by each request, and for good by Stop: closing a server does not wait for its handlers.
 	serving     sync.RWMutex
 	fullWarning rate.Sometimes
@@ -76,7 +78,8 @@ func Start(cfg *Config, logs io.Writer) (_ *Gateway, err error) {
 	if cfg.backendTLS() {
 		toBackend, backendErr = clientTLS("--backend-ca", cfg.BackendCA, cfg.BackendServerName)
 	}
-	if err := errors.Join(servingErr, backendErr, peersErr); err != nil {
+	rules, rulesErr := loadRules(cfg)
+	if err := errors.Join(servingErr, backendErr, peersErr, rulesErr); err != nil {
 		return nil, err
 	}
 	listener, err := net.Listen("tcp", cfg.Listen)
@@ -85,6 +88,9 @@ func Start(cfg *Config, logs io.Writer) (_ *Gateway, err error) {
 	}
 	g.Address = listener.Addr().String()
 	if err := g.wire(toBackend, toPeers); err != nil {
+		return nil, errors.Join(err, listener.Close())
+	}
+	if err := g.obey(rules); err != nil {
 		return nil, errors.Join(err, listener.Close())
 	}
 
@@ -151,7 +157,7 @@ func (g *Gateway) warnOfSecrets() {
 }
 
 // Stop shuts the gateway down in an order that loses nothing: it fails /readyz and waits for --shutdown-delay,
-// ends waits and streams, takes acks for up to --drain, finishes the requests that are running, leaves its groups
+// finishes its pushes, ends waits and streams, takes acks for up to --drain, finishes the requests that are running, leaves its groups
 // and logs out. When ctx ends it stops waiting for callers.
 func (g *Gateway) Stop(ctx context.Context) {
 	defer g.logs.Close()
@@ -164,6 +170,7 @@ func (g *Gateway) Stop(ctx context.Context) {
 
 	draining, cancel := context.WithTimeout(ctx, g.cfg.Drain)
 	defer cancel()
+	g.stopPushing(draining)
 	g.api.Service.Drain(draining)
 
 	finishing, cancel := context.WithTimeout(ctx, g.cfg.BackendTimeout)
@@ -175,6 +182,7 @@ func (g *Gateway) Stop(ctx context.Context) {
 	if g.api.Peers != nil {
 		g.api.Peers.Close()
 	}
+	g.api.Identities.Close()
 	g.api.Service.Close()
 	if g.sandbox != nil {
 		g.sandbox.Close()

@@ -20,6 +20,7 @@ type Config struct {
 	Backend []string `default:"127.0.0.1:8090" help:"Iggy's TCP address. Give several for a cluster."`
 	Dialect string   `help:"Refuse a server of any other dialect: 0.10, 0.9, 0.8 or 0.0. With --sandbox, the one to speak."`
 	Sandbox bool     `help:"Run an in-memory server inside the gateway, for trying it out (user iggy, password iggy)."`
+	File    string   `help:"A YAML file of company logins, webhooks, push subscriptions and schemas. It is read again when it changes." name:"config" placeholder:"FILE"`
 
 	Secret       []string  `help:"Secrets that seal tokens and receipts and prove a peer. The first seals, all open. Random if unset."`
 	CORSOrigin   []string  `help:"Origins whose pages may call the gateway, such as https://app.example.com." name:"cors-origin"`

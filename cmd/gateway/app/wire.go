@@ -13,9 +13,11 @@ import (
 	"iggy-gateway/internal/backend/conn"
 	"iggy-gateway/internal/feed"
 	"iggy-gateway/internal/group"
+	"iggy-gateway/internal/identity"
 	"iggy-gateway/internal/iggy"
 	"iggy-gateway/internal/peers"
 	"iggy-gateway/internal/produce"
+	"iggy-gateway/internal/push"
 	"iggy-gateway/internal/queue"
 	"iggy-gateway/internal/seal"
 	"iggy-gateway/internal/service"
@@ -95,6 +97,11 @@ func (g *Gateway) wire(toBackend, toPeers *tls.Config) error {
 		Receipts: &translate.Receipts{Sealer: sealer, Issuer: iggy.Hash(replica)},
 	}
 	g.api.Service = service.New(parts)
+	g.api.Identities = identity.New(g.logger)
+	g.api.Pusher = push.New(push.Config{
+		Service: g.api.Service, Logger: g.logger, UserAgent: "iggy-gateway/" + Version(),
+		OnRequest: func(subscription string, outcome push.Outcome) { t.RecordPush(subscription, string(outcome)) },
+	})
 	return g.addGauges(&parts)
 }
 

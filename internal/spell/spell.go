@@ -1,4 +1,5 @@
-package translate
+// Package spell finds the name that was meant by a wrong one.
+package spell
 
 import (
 	"fmt"
@@ -8,13 +9,13 @@ import (
 	"github.com/agnivade/levenshtein"
 )
 
-// suggest names the known word that was probably meant by a wrong one, if there is one, and then all of them.
-func suggest(wrong string, known []string) string {
+// Suggest names the known word that was probably meant by a wrong one, if there is one, and then all of them.
+func Suggest(wrong string, known []string) string {
 	if len(known) == 0 {
 		return "There are none here"
 	}
 	choices := "The choices are " + strings.Join(known, ", ")
-	meant, found := nearMiss(wrong, known)
+	meant, found := NearMiss(wrong, known)
 	if !found && len(wrong) > 2 {
 		meant, found = firstThatContains(known, strings.ToLower(wrong))
 	}
@@ -32,9 +33,10 @@ func firstThatContains(words []string, part string) (string, bool) {
 	return words[i], true
 }
 
-// nearMiss returns the known word of which wrong is a misspelling or the first part.
-func nearMiss(wrong string, known []string) (meant string, found bool) {
-	typed, fewest := bareLetters(shorten(wrong)), 0
+// NearMiss returns the known word of which wrong is a misspelling or the first part.
+func NearMiss(wrong string, known []string) (meant string, found bool) {
+	const longestCompared = 64
+	typed, fewest := bareLetters(wrong[:min(len(wrong), longestCompared)]), 0
 	for _, word := range known {
 		slips, near := slipsBetween(typed, word)
 		if near && (!found || slips < fewest) {

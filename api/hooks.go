@@ -1,0 +1,102 @@
+package api
+
+import (
+	"crypto/sha256"
+	"net/http"
+
+	"github.com/go-chi/chi/v5"
+
+	"iggy-gateway/internal/hook"
+	"iggy-gateway/internal/iggy"
+	"iggy-gateway/internal/produce"
+	"iggy-gateway/internal/service"
+	"iggy-gateway/translate"
+)
+
+// SetHooks replaces the hooks that are served.
+func (a *API) SetHooks(hooks hook.Set) { a.hooks.Store(&hooks) }
+
+func forHook(handle func(*call, *hook.Hook) error) func(*call) error {
+	return func(c *call) error {
+		if hooks := c.api.hooks.Load(); hooks != nil {
+			if h, found := (*hooks)[chi.URLParam(c.r, "hook")]; found {
+				return handle(c, h)
+			}
+		}
+		return iggy.Errorf(iggy.HookNotFound, "The gateway's configuration file has no hook with this name.")
+	}
+}
+
+// @ID receiveWebhook
+// @Summary Store a webhook, if its signature is good
+// @Description The body becomes one message, as in a raw send. The configuration file says in which topic, and how the sender proves itself.
+// @Tags hooks
+// @Accept octet-stream
+// @Param body body string true "The payload, in any content type"
+// @Success 201 {object} translate.SendResults "Iggy has accepted the message"
+// @Success 200 {object} translate.Handshake "Slack's url_verification, which is not stored"
+// @Failure 409 {object} translate.Problem "The topic has no partitions"
+// @Router /hooks/{hook} [post]
+func (a *API) receiveWebhook(c *call, h *hook.Hook) error {
+	c.topic, c.Challenge = h.Topic, h.Scheme.Challenge()
+	body, err := c.provenBody(h)
+	if err != nil {
+		return err
+	}
+	if challenge, is := h.Handshake(body); is {
+		return reply(c, http.StatusOK, translate.Handshake{Challenge: challenge})
+	}
+	if len(body) == 0 && h.Scheme.SignsBody() { // the query or the headers would stand in for it, and they are not signed
+		return translate.ErrEmptyBody()
+	}
+	message, err := translate.RawMessage(body, c.r.Header, h.Keep, c.r.URL.RawQuery)
+	if err != nil {
+		return err
+	}
+	batch := produce.Batch{Messages: []iggy.Message{message}, Targets: make([]iggy.Partitioning, 1)}
+
+	// The id alone makes a repeat: a sender would go on for days against a refusal for a body that differs a little.
+	if key := h.DeliveryKey(c.r.Header); key != "" {
+		return c.sendOnce(key, [sha256.Size]byte{}, batch)
+	}
+	return c.sendBatch(batch)
+}
+
+// provenBody opens the hook's session, and returns the body if it comes from the hook's sender.
+func (c *call) provenBody(h *hook.Hook) ([]byte, error) {
+	if err := c.openSession(service.Caller{Principal: h.Principal(), Unproven: true}); err != nil {
+		return nil, err
+	}
+	body, err := c.readBody(c.api.Limits.BodyBytes)
+	if err != nil {
+		return nil, err
+	}
+	if err := h.Verify(c.r, body); err != nil {
+		return nil, err
+	}
+	return body, c.session.Proven()
+}
+
+// @ID checkHook
+// @Summary Check that a hook exists
+// @Description Some senders try a URL in this way before they use it.
+// @Tags hooks
+// @Success 200 {object} translate.Health
+// @Router /hooks/{hook} [get]
+func (a *API) checkHook(c *call, _ *hook.Hook) error { return a.checkHealth(c) }
+
+// @ID allowWebhookSender
+// @Summary Answer the handshake of CloudEvents' webhooks
+// @Description Every origin is allowed, since each delivery has to prove itself.
+// @Tags hooks
+// @Param WebHook-Request-Origin header string false "The sender's name, which comes back as WebHook-Allowed-Origin"
+// @Success 200 {object} translate.Health
+// @Router /hooks/{hook} [options]
+func (a *API) allowSender(c *call, _ *hook.Hook) error {
+	c.Header().Set("Allow", "POST, GET, HEAD, OPTIONS")
+	if origin := c.r.Header.Get("WebHook-Request-Origin"); origin != "" {
+		c.Header().Set("WebHook-Allowed-Origin", origin)
+		c.Header().Set("WebHook-Allowed-Rate", "*")
+	}
+	return a.checkHealth(c)
+}

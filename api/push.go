@@ -1,0 +1,45 @@
+package api
+
+import (
+	"net/http"
+
+	"iggy-gateway/internal/push"
+	"iggy-gateway/translate"
+)
+
+// @ID listPushSubscriptions
+// @Summary List the push subscriptions
+// @Description It has those whose topic the caller may read. The configuration file defines them.
+// @Tags queues
+// @Success 200 {array} translate.Subscription
+// @Router /push [get]
+func (a *API) listSubscriptions(c *call) error {
+	shown := []translate.Subscription{}
+	for _, status := range a.Pusher.Statuses() {
+		visible, err := c.session.Sees(c.ctx, status.Queue.TopicRef)
+		if err != nil {
+			return err
+		}
+		if visible {
+			shown = append(shown, c.describeSubscription(status))
+		}
+	}
+	return reply(c, http.StatusOK, shown)
+}
+
+// describeSubscription prefers the view of the peer that pushes.
+func (c *call) describeSubscription(status push.Status) translate.Subscription {
+	own := translate.NewSubscription(status)
+	if status.State != push.Standby || status.OwnerKey == "" || c.forwarded {
+		return own
+	}
+	answer, _ := c.api.Peers.Forward(c.ctx, status.OwnerKey, http.MethodGet, c.r.URL.RequestURI(), c.headerForPeer(), nil, true)
+	if answer == nil { // no peer has answered, so this replica is about to take over
+		return own
+	}
+	defer answer.Body.Close()
+	if owners, found := translate.FindSubscription(answer.Body, status.Name); found {
+		return owners
+	}
+	return own
+}

@@ -1,0 +1,51 @@
+package app
+
+import (
+	"context"
+	"errors"
+
+	"iggy-gateway/internal/config"
+)
+
+// loadRules returns nil without --config.
+func loadRules(cfg *Config) (*config.Rules, error) {
+	if cfg.File == "" {
+		return nil, nil
+	}
+	return config.Load(cfg.File)
+}
+
+// obey puts the rules of the configuration file in force, now and whenever it changes.
+func (g *Gateway) obey(rules *config.Rules) error {
+	if rules == nil {
+		return nil
+	}
+	g.apply(rules)
+	g.watcher = rules.Watch(g.apply, g.logger)
+	broken := func() int {
+		if g.watcher.Broken() {
+			return 1
+		}
+		return 0
+	}
+	return errors.Join(
+		g.api.Telemetry.Gauge("iggy_gateway.config.broken", "{file}", "1 while the configuration file is broken, and an earlier one is in force.", broken),
+		g.api.Telemetry.Gauge("iggy_gateway.push.stalled", "{subscription}", "Push subscriptions that are paused or failing.", g.api.Pusher.Stalled),
+	)
+}
+
+// apply starts with the schemas, so that a new way in never meets a topic without its new schema.
+func (g *Gateway) apply(rules *config.Rules) {
+	g.api.Service.SetSchemas(rules.Schemas)
+	g.api.Identities.Apply(rules.Identity)
+	g.api.SetHooks(rules.Hooks)
+	g.api.Pusher.Apply(rules.Push)
+}
+
+// stopPushing returns once the requests to endpoints have ended, or ctx has.
+func (g *Gateway) stopPushing(ctx context.Context) {
+	if g.watcher != nil {
+		g.watcher.Close() // or it could start a subscription again
+	}
+	g.api.Pusher.Stop(ctx)
+}

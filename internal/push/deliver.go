@@ -1,0 +1,88 @@
+package push
+
+import (
+	"context"
+	"time"
+
+	"iggy-gateway/internal/iggy"
+	"iggy-gateway/internal/queue"
+	"iggy-gateway/internal/service"
+	"iggy-gateway/internal/wait"
+)
+
+// doubt is how long a failure that might be the first of an outage waits for others.
+const doubt = time.Second
+
+// deliver posts a message that has been given a slot, and does with it what the answer calls for.
+func (w *worker) deliver(j *job) {
+	life := w.pusher.life
+	answer, next := w.post(j)
+	if next == undecided {
+		_ = wait.Sleep(life, doubt) // if that is cut short, so is what follows
+		next = w.endpoint.decide(j)
+	}
+	receipts := []queue.Receipt{j.lease.Receipt}
+	switch next {
+	case ack:
+		w.board.update(func(s *Status) { s.Delivered++ })
+		w.settle(j, func(ctx context.Context, q service.QueueWorker) (queue.Outcomes, error) { return q.Ack(ctx, receipts) })
+	case charge:
+		failure := queue.Failure{Error: answer.why}
+		w.settle(j, func(ctx context.Context, q service.QueueWorker) (queue.Outcomes, error) {
+			return q.Fail(ctx, receipts, failure)
+		})
+	case giveBack:
+		j.giveBack()
+	}
+}
+
+// post frees the slot only when the endpoint has taken in the answer, so that no request starts that it would forbid.
+func (w *worker) post(j *job) (answer, fate) {
+	defer w.slots.Release()
+	w.board.update(func(s *Status) { s.InFlight++ })
+	defer w.board.update(func(s *Status) { s.InFlight-- })
+
+	got := w.poster.post(w.pusher.life, j)
+	j.message = iggy.Message{} // a parked job holds no payload
+	if got.outcome != Accepted && w.pusher.life.Err() != nil {
+		return got, giveBack
+	}
+	w.pusher.cfg.OnRequest(w.Name, got.outcome)
+	if got.outcome != Accepted {
+		w.board.noteError(got.why)
+	}
+	return got, w.endpoint.take(j, got, time.Now())
+}
+
+// settle stores what became of a job. If Iggy stays away, the message is given back and so will be posted again.
+func (w *worker) settle(j *job, store func(context.Context, service.QueueWorker) (queue.Outcomes, error)) {
+	const tries = 10
+	ctx := w.pusher.life
+	for try := 1; ; try++ {
+		err := w.storeOnce(ctx, store)
+		if err == nil {
+			return
+		}
+		if iggy.CodeOf(err) != iggy.WrongReplica {
+			w.board.noteError(w.describe(err))
+		}
+		if !iggy.Transient(err) || try == tries || wait.Sleep(ctx, retryPause) != nil {
+			j.giveBack()
+			return
+		}
+	}
+}
+
+func (w *worker) storeOnce(ctx context.Context, store func(context.Context, service.QueueWorker) (queue.Outcomes, error)) error {
+	session, err := w.open(ctx)
+	if err != nil {
+		return err
+	}
+	defer session.Close()
+	q, err := session.WorkQueue(ctx, w.Queue)
+	if err != nil {
+		return err
+	}
+	_, err = store(ctx, q) // a receipt without effect was overtaken by a seek or a purge
+	return err
+}

@@ -1,0 +1,188 @@
+package push
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"iggy-gateway/internal/auth"
+	"iggy-gateway/internal/contain"
+	"iggy-gateway/internal/iggy"
+	"iggy-gateway/internal/queue"
+	"iggy-gateway/internal/service"
+	"iggy-gateway/internal/wait"
+)
+
+const (
+	// longestWait is that of a receive. It also bounds how long a Status can be out of date.
+	longestWait = 5 * time.Second
+	// retryPause follows a failure to work the queue.
+	retryPause = time.Second
+)
+
+// A worker runs one Subscription.
+type worker struct {
+	Subscription
+	pusher   *Pusher
+	poster   *poster
+	endpoint *endpoint
+	board    board
+	// slots has a holder for each request that is under way, or about to be.
+	slots wait.Lock
+	jobs  sync.WaitGroup
+
+	// taking ends when no more messages are to be taken, and done is closed when those that were are finished.
+	taking context.Context
+	stop   context.CancelFunc
+	done   chan struct{}
+}
+
+func (p *Pusher) newWorker(s Subscription) *worker {
+	w := &worker{
+		Subscription: s, pusher: p, poster: newPoster(s, p.cfg.UserAgent), endpoint: &endpoint{},
+		board: board{logger: p.cfg.Logger.With("subscription", s.Name), status: Status{Name: s.Name, Queue: s.Queue, State: Starting}},
+		slots: make(wait.Lock, s.Concurrency), done: make(chan struct{}),
+	}
+	w.taking, w.stop = context.WithCancel(p.life)
+	return w
+}
+
+func (w *worker) run() {
+	defer close(w.done)
+	for w.taking.Err() == nil {
+		if err := contain.Do(w.takeTurn); err != nil && w.taking.Err() == nil {
+			w.endpoint.releaseParked()
+			w.report(err)
+			_ = wait.Sleep(w.taking, retryPause) // the loop sees to its end
+		}
+	}
+	w.jobs.Wait()
+	w.endpoint.releaseParked()
+	w.poster.close()
+}
+
+// takeTurn receives as many messages as may be posted now, and starts their requests.
+func (w *worker) takeTurn() error {
+	probing, err := w.awaitEndpoint()
+	if err != nil {
+		return err
+	}
+	if err := w.slots.Acquire(w.taking); err != nil {
+		return err
+	}
+	held := 1
+	defer func() {
+		for range held {
+			w.slots.Release()
+		}
+	}()
+	if !probing && w.endpoint.isDown() { // the answer that freed the slot has called for a pause
+		return nil
+	}
+	for !probing && w.slots.Try() {
+		held++
+	}
+
+	jobs, err := w.receive(held, probing)
+	if err != nil {
+		return err
+	}
+	if probing && len(jobs) == 0 { // only those that have failed are left to try the endpoint with
+		w.endpoint.releaseParked()
+	}
+	for _, j := range jobs {
+		if !w.endpoint.admits(j, probing, time.Now()) { // it has gone down during the wait
+			j.giveBack()
+			continue
+		}
+		held--
+		w.jobs.Go(func() { contain.Logged(w.board.logger, func() { w.deliver(j) }) })
+	}
+	return nil
+}
+
+// awaitEndpoint returns at once while the endpoint is up. Otherwise it waits for every request to end,
+// and then for the pause, and reports that the next request is to be the only one.
+func (w *worker) awaitEndpoint() (probing bool, err error) {
+	if !w.endpoint.isDown() {
+		return false, nil
+	}
+	w.board.enter(Paused)
+	w.jobs.Wait()
+	return w.endpoint.isDown(), wait.Sleep(w.taking, time.Until(w.endpoint.nextTry()))
+}
+
+func (w *worker) open(ctx context.Context) (*service.Session, error) {
+	return w.pusher.cfg.Service.Open(ctx, service.Caller{Principal: auth.Principal{Login: w.Login}, Own: true})
+}
+
+func (w *worker) receive(count int, probing bool) ([]*job, error) {
+	session, err := w.open(w.taking)
+	if err != nil {
+		return nil, err
+	}
+	defer session.Close()
+	q, err := w.findQueue(session)
+	if err != nil {
+		return nil, err
+	}
+	into := &jobSink{}
+	// No lease has to expire: it is in this process's memory, and ends with it.
+	want := queue.Receive{Count: count, Wait: longestWait, Lease: queue.LongestLease, Worker: "push " + w.Name, Into: into}
+	state := w.board.read().State
+	if w.endpoint.hasParked() || state != Pushing && state != Paused { // the answer is wanted now
+		want.Wait = 0
+	}
+	_, delivery, err := q.Receive(w.taking, nil, want)
+	if err != nil {
+		return nil, err
+	}
+	for i, j := range into.jobs {
+		j.giveBack = delivery.Only(i).Abandon
+	}
+	if !probing {
+		w.board.enter(Pushing)
+	}
+	return into.jobs, nil
+}
+
+// findQueue creates the queue if it is missing.
+func (w *worker) findQueue(session *service.Session) (service.QueueWorker, error) {
+	q, err := session.WorkQueue(w.taking, w.Queue)
+	if iggy.CodeOf(err) == iggy.WrongReplica {
+		key, _ := session.QueueKey(w.taking, w.Queue) // without it, only this replica's view can be shown
+		w.board.update(func(s *Status) { s.OwnerKey = key })
+	}
+	if iggy.CodeOf(err) != iggy.QueueNotFound {
+		return q, err
+	}
+	admin, err := session.Admin()
+	if err != nil {
+		return q, err
+	}
+	_, err = admin.CreateQueue(w.taking, w.Queue.TopicRef, queue.Settings{Name: w.Queue.Queue, Policy: queue.DefaultPolicy})
+	if err != nil && iggy.CodeOf(err) != iggy.QueueExists { // which another replica has just seen to
+		return q, err
+	}
+	return session.WorkQueue(w.taking, w.Queue)
+}
+
+// report shows a failure to work the queue.
+func (w *worker) report(err error) {
+	if iggy.CodeOf(err) == iggy.WrongReplica {
+		w.board.enter(Standby)
+		return
+	}
+	w.board.noteError(w.describe(err))
+	w.board.enter(Failing)
+}
+
+// describe says of an error only what a caller may be shown.
+func (w *worker) describe(err error) string {
+	if known, is := errors.AsType[*iggy.Error](err); is {
+		return known.Detail
+	}
+	w.board.logger.Error("a push subscription failed", "error", err)
+	return "The gateway failed. Its log has the cause."
+}

@@ -1,0 +1,90 @@
+// Package schema checks payloads against JSON Schemas.
+package schema
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/santhosh-tekuri/jsonschema/v6"
+)
+
+// A Schema says what the payloads of one topic have to be. It is safe for concurrent use.
+type Schema struct {
+	Stream, Topic string
+	// Text is the JSON of its file.
+	Text     []byte
+	compiled *jsonschema.Schema
+}
+
+// A ReadFile returns the content of a file.
+type ReadFile func(path string) ([]byte, error)
+
+// Compile reads the schema at an absolute path, and the files that it refers to.
+func Compile(stream, topic, path string, read ReadFile) (*Schema, error) {
+	files := loader{read}
+	text, err := files.text(path)
+	if err != nil {
+		return nil, err
+	}
+	compiler := jsonschema.NewCompiler()
+	compiler.UseLoader(files)
+	compiler.AssertFormat()
+	compiled, err := compiler.Compile(path)
+	if err != nil {
+		return nil, errors.New(strings.Join(strings.Fields(err.Error()), " ")) // on one line
+	}
+	return &Schema{Stream: stream, Topic: topic, Text: text, compiled: compiled}, nil
+}
+
+type loader struct{ read ReadFile }
+
+func (l loader) text(path string) ([]byte, error) {
+	const byteOrderMark = "\ufeff"
+	text, err := l.read(path)
+	if err != nil {
+		return nil, err
+	}
+	text = bytes.TrimPrefix(text, []byte(byteOrderMark))
+	if _, err := decode(text); err != nil {
+		return nil, fmt.Errorf("%s %w", path, err)
+	}
+	return text, nil
+}
+
+// Load implements jsonschema.URLLoader.
+func (l loader) Load(url string) (value, error) {
+	path, err := jsonschema.FileLoader{}.ToFile(url)
+	if err != nil {
+		return nil, errors.New("references are resolved from files only. Use a relative $ref, and no $id that is a URL")
+	}
+	text, err := l.text(path)
+	if err != nil {
+		return nil, err
+	}
+	return decode(text)
+}
+
+// A Set has the schemas of all topics, by the topic's name. It never changes.
+type Set map[string][]*Schema
+
+// For returns the schemas of the topics that have these names. An empty name stands for any.
+func (s Set) For(stream, topic string) []*Schema {
+	named := s[topic]
+	if topic == "" {
+		for _, schemas := range s {
+			named = append(named, schemas...)
+		}
+	}
+	if stream == "" {
+		return named
+	}
+	var inStream []*Schema
+	for _, schema := range named {
+		if schema.Stream == stream {
+			inStream = append(inStream, schema)
+		}
+	}
+	return inStream
+}

@@ -1,0 +1,53 @@
+package service
+
+import (
+	"context"
+
+	"iggy-gateway/internal/iggy"
+	"iggy-gateway/internal/produce"
+)
+
+// An Upload stores the messages of one file.
+type Upload struct {
+	session *Session
+	topic   iggy.TopicRef
+	plan    *produce.Upload
+}
+
+// BeginUpload is for a file whose lines go to target, or if that is zero to any one partition. The Session then stays open.
+func (s *Session) BeginUpload(ctx context.Context, ref iggy.TopicRef, target iggy.Partitioning) (*Upload, error) {
+	if err := s.allowSend(ctx, ref); err != nil {
+		return nil, err
+	}
+	if err := s.StayOpen(); err != nil {
+		return nil, err
+	}
+	plan, err := s.service.cfg.Producer.PlanUpload(ctx, s.client, ref, target)
+	if err != nil {
+		return nil, err
+	}
+	return &Upload{s, ref, plan}, nil
+}
+
+// Home returns the partition of the messages that name none.
+func (u *Upload) Home() iggy.Partitioning { return u.plan.Home }
+
+// Place is produce.Upload.Place, and also checks the payload against the topic's schema.
+func (u *Upload) Place(ctx context.Context, m *iggy.Message, named iggy.Partitioning) (iggy.Partitioning, error) {
+	demands, err := u.session.demandsOn(ctx, u.topic)
+	if err != nil {
+		return named, err
+	}
+	if faults := demands.check(m.Payload); faults != nil {
+		return named, demands.refuse(faults)
+	}
+	return u.plan.Place(ctx, m, named)
+}
+
+// Send stores a chunk. Each of its messages must have been through Place.
+func (u *Upload) Send(ctx context.Context, chunk produce.Batch) ([]produce.Result, error) {
+	if err := u.session.allowSend(ctx, u.topic); err != nil {
+		return nil, err
+	}
+	return u.session.store(ctx, u.topic, chunk)
+}

@@ -1,0 +1,352 @@
+package tests
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/tidwall/gjson"
+)
+
+const pushSecret = "whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw"
+
+// An endpoint takes pushes, and remembers them.
+type endpoint struct {
+	t       testing.TB
+	address string
+
+	mu       sync.Mutex
+	requests []pushed
+}
+
+type pushed struct {
+	body   string
+	header http.Header
+	status int
+	at     time.Time
+}
+
+func newEndpoint(t testing.TB) *endpoint { return &endpoint{t: t, address: freeAddress(t)} }
+
+// serve answers each push with the status that answer returns.
+func (e *endpoint) serve(answer func(body string, w http.ResponseWriter) int) *endpoint {
+	listener, err := net.Listen("tcp", e.address)
+	require.NoError(e.t, err)
+	server := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		got := pushed{string(body), r.Header, 0, time.Now()}
+		got.status = answer(got.body, w)
+		e.mu.Lock()
+		e.requests = append(e.requests, got)
+		e.mu.Unlock()
+		w.WriteHeader(got.status)
+	})}
+	go func() { _ = server.Serve(listener) }()
+	e.t.Cleanup(func() { _ = server.Close() })
+	return e
+}
+
+func acceptAll(string, http.ResponseWriter) int { return 204 }
+
+func (e *endpoint) seen() []pushed {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return slices.Clone(e.requests)
+}
+
+func (e *endpoint) accepted() (bodies []string) {
+	for _, r := range e.seen() {
+		if r.status/100 == 2 {
+			bodies = append(bodies, r.body)
+		}
+	}
+	return bodies
+}
+
+// pushing returns a file with the subscription "out", for a queue that need not exist.
+func (w *world) pushing(queue, address, more string) configFile {
+	return newConfigFile(w.t).write("%s", w.subscription(queue, address, more))
+}
+
+func (w *world) subscription(queue, address, more string) string {
+	topic, name, _ := strings.Cut(queue, "/queues/")
+	return fmt.Sprintf("push:\n  out: {account: root, %s, queue: %s, url: 'http://%s/in?key=s3cret', secret: %s, %s}\n", w.names(topic), name, address, pushSecret, more)
+}
+
+// awaitFinished waits until a queue has no backlog, and returns its status.
+func (c caller) awaitFinished(queue string) (status *reply) {
+	c.t.Helper()
+	eventually(c.t, "the queue is finished", func() bool {
+		status = c.fast().get(queue)
+		return status.status == 200 && status.int("backlog") == 0
+	})
+	return status
+}
+
+func (c caller) awaitPush(state string) (list *reply) {
+	c.t.Helper()
+	eventually(c.t, "the subscription is "+state, func() bool {
+		list = c.get("/push").is(200)
+		return list.text("0.state") == state
+	})
+	return list
+}
+
+func TestAPushCarriesTheMessage(t *testing.T) {
+	withQueues(t, func(t *testing.T, w *world) {
+		topic, e := w.topic(1), newEndpoint(t).serve(acceptAll)
+		const trace = "00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01"
+		w.with("Traceparent", trace).post(topic+"/messages", `{"messages":[{"payload_json":{"order": 1}},{"payload_text":"é"},{"payload_base64":"/w=="},
+			{"payload_text":"<a/>","headers":{"content-type":"text/xml","ce-subject":"Grüße 1%%","ce-bad name":"x","authorization":"Bearer x"}}]}`).is(201)
+		queue := topic + "/queues/made"
+		g := w.configured(w.pushing(queue, e.address, "concurrency: 1"))
+		g.awaitFinished(queue)
+
+		require.Equal(t, []string{`{"order": 1}`, "é", "\xff", "<a/>"}, e.accepted())
+		ids := map[string]bool{}
+		for i, r := range e.seen() {
+			require.Equal(t, []string{"application/json", "text/plain; charset=utf-8", "application/octet-stream", "text/xml"}[i], r.header.Get("Content-Type"))
+			require.Equal(t, trace, r.header.Get("Traceparent"))
+			require.Equal(t, fmt.Sprint(i), r.header.Get("Iggy-Offset"))
+			require.Empty(t, r.header.Get("Authorization"))
+			ids[r.header.Get("Webhook-Id")] = true
+		}
+		require.Len(t, ids, 4)
+		require.Equal(t, "Gr%C3%BC%C3%9Fe%201%25", e.seen()[3].header.Get("Ce-Subject"))
+		g.awaitPush("pushing").has("0.delivered", "4").has("0.last_error", "null").has("0.queue", `"made"`)
+		require.Equal(t, 4.0, g.metric("iggy_gateway_push_requests_total"))
+	})
+}
+
+func TestPushKeepsAllItsSlotsBusyOnOnePartition(t *testing.T) {
+	withQueues(t, func(t *testing.T, w *world) {
+		const concurrency = 20
+		topic, texts, answers := w.topic(1), numbered("m", 3*concurrency), make(chan struct{})
+		var waiting atomic.Int32
+		e := newEndpoint(t).serve(func(string, http.ResponseWriter) int {
+			assert.LessOrEqual(t, int(waiting.Add(1)), concurrency)
+			<-answers
+			return 200
+		})
+		w.send(topic, 0, texts...)
+		g := w.configured(w.pushing(topic+"/queues/q", e.address, fmt.Sprint("concurrency: ", concurrency)))
+		for left := len(texts); left > 0; left-- { // each answer frees one slot, which is filled without waiting for the others
+			eventually(t, "every slot is in use", func() bool { return int(waiting.Load()) == min(left, concurrency) })
+			waiting.Add(-1)
+			answers <- struct{}{}
+		}
+		g.awaitFinished(topic + "/queues/q")
+		require.ElementsMatch(t, texts, e.accepted())
+	})
+}
+
+func TestAMessageThatAlwaysFailsIsDeadLettered(t *testing.T) {
+	for _, status := range []int{500, 422, 307} {
+		t.Run(fmt.Sprint(status), func(t *testing.T) {
+			realOr(t, anyModel, func(t *testing.T, w *world) {
+				w.needQueues()
+				topic := w.topic(1)
+				queue := w.queue(topic, `"max_attempts":3`, `"retry_delay":"10ms"`)
+				e := newEndpoint(t).serve(func(body string, w http.ResponseWriter) int {
+					w.Header().Set("Location", "/elsewhere")
+					return map[bool]int{true: status, false: 200}[body == "poison"]
+				})
+				w.send(topic, 0, "a", "poison", "b")
+				g := w.configured(w.pushing(queue, e.address, ""))
+				g.awaitFinished(queue).has("dead", "1")
+
+				tries := slices.DeleteFunc(e.seen(), func(r pushed) bool { return r.body != "poison" })
+				require.Len(t, tries, 3)
+				for i, try := range tries {
+					require.Equal(t, tries[0].header.Get("Webhook-Id"), try.header.Get("Webhook-Id"))
+					require.Equal(t, fmt.Sprint(i+1), try.header.Get("Iggy-Attempt"))
+				}
+				require.ElementsMatch(t, []string{"a", "b"}, e.accepted())
+				letter := g.get(w.stream + "/topics/" + g.get(queue).text("dead_letter_topic") + "/messages").holds("poison")
+				require.Contains(t, letter.json("messages.0.headers").Raw, fmt.Sprint("answered ", status))
+				require.Contains(t, g.get("/push").text("0.last_error"), fmt.Sprint("answered ", status))
+			})
+		})
+	}
+}
+
+// With max_attempts at 1, any attempt that an outage used up would be a dead letter.
+func TestAnOutageOfTheEndpointLosesNoneAndDeadLettersNone(t *testing.T) {
+	const hangs, breaks, isGone = -1, -2, -3
+	for name, kind := range map[string]int{"503": 503, "502": 502, "500": 500, "404": 404, "429": 429, "hangs": hangs, "breaks": breaks, "is gone": isGone} {
+		t.Run(name, func(t *testing.T) {
+			realOr(t, anyModel, func(t *testing.T, w *world) {
+				w.needQueues()
+				topic, texts, e := w.topic(2), numbered("m", 60), newEndpoint(t)
+				queue := w.queue(topic, `"max_attempts":1`)
+				var up atomic.Bool
+				over := make(chan struct{})
+				answer := func(string, http.ResponseWriter) int {
+					switch {
+					case up.Load():
+						return 200
+					case kind == hangs:
+						<-over
+						return 504
+					case kind == breaks:
+						panic(http.ErrAbortHandler)
+					}
+					return kind
+				}
+				if kind != isGone {
+					e.serve(answer)
+				}
+				w.send(topic, 0, texts[:30]...)
+				w.send(topic, 1, texts[30:]...)
+				g := w.configured(w.pushing(queue, e.address, "concurrency: 10, timeout: 2s"))
+				paused := g.awaitPush("paused")
+				require.Contains(t, paused.text("0.last_error"), "endpoint")
+				g.awaitMetric("iggy_gateway_push_stalled", 1)
+				eventually(t, "the endpoint is tried again", func() bool { return g.metric("iggy_gateway_push_requests_total") > 11 })
+				require.Less(t, g.metric("iggy_gateway_push_requests_total"), 30.0)
+
+				up.Store(true)
+				close(over)
+				if kind == isGone {
+					e.serve(answer)
+				}
+				g.awaitFinished(queue).has("dead", "0")
+				require.Equal(t, slices.Sorted(slices.Values(texts)), slices.Compact(slices.Sorted(slices.Values(e.accepted()))))
+				g.awaitMetric("iggy_gateway_push_stalled", 0)
+				require.NotContains(t, g.log.String()+string(paused.body), "s3cret")
+			})
+		})
+	}
+}
+
+func TestPoisonAtTheHeadIsNotTakenForAnOutageForEver(t *testing.T) {
+	on(t, anyModel, func(t *testing.T, w *world) {
+		topic := w.topic(1)
+		queue := w.queue(topic, `"max_attempts":1`)
+		e := newEndpoint(t).serve(func(body string, _ http.ResponseWriter) int {
+			return map[string]int{"bad": 500, "worse": 503, "good": 200}[body]
+		})
+		w.send(topic, 0, "bad", "bad", "worse", "bad", "bad", "good")
+		w.configured(w.pushing(queue, e.address, "concurrency: 4")).awaitFinished(queue).has("dead", "5")
+		require.Equal(t, []string{"good"}, e.accepted())
+	})
+}
+
+func TestPushHonoursRetryAfter(t *testing.T) {
+	on(t, anyModel, func(t *testing.T, w *world) {
+		topic := w.topic(1)
+		queue := w.queue(topic, `"max_attempts":1`)
+		var requests atomic.Int32
+		e := newEndpoint(t).serve(func(_ string, w http.ResponseWriter) int {
+			w.Header().Set("Retry-After", "2")
+			return []int{429, 503, 200}[min(requests.Add(1)-1, 2)]
+		})
+		w.send(topic, 0, "a", "b")
+		w.configured(w.pushing(queue, e.address, "concurrency: 1")).awaitFinished(queue).has("dead", "0")
+		require.Equal(t, []string{"a", "b"}, e.accepted())
+		for i, r := range e.seen()[1:3] {
+			require.GreaterOrEqual(t, r.at.Sub(e.seen()[i].at), 2*time.Second)
+		}
+	})
+}
+
+// lastState returns the one that a gateway has last logged for its subscription.
+func lastState(gateway *process) string {
+	return gjson.GetBytes(gateway.log(), `..#(subscription=="out")#.state|@reverse|0`).Str
+}
+
+func TestAnotherPeerTakesOverFromOneThatIsKilled(t *testing.T) {
+	realOr(t, anyModel, func(t *testing.T, w *world) {
+		w.needQueues()
+		topic, texts, killed := w.topic(1), numbered("m", 200), make(chan struct{})
+		queue := w.queue(topic, `"max_attempts":1`)
+		var requests atomic.Int32
+		e := newEndpoint(t).serve(func(string, http.ResponseWriter) int {
+			if requests.Add(1) > 50 {
+				<-killed
+			}
+			return 200
+		})
+		file, addresses := w.pushing(queue, e.address, "concurrency: 8"), []string{freeAddress(t), freeAddress(t)}
+		var processes [2]*process
+		var replicas [2]caller
+		for i, address := range addresses {
+			processes[i], replicas[i] = spawnGateway(t, address, "--backend", w.backend, "--peers", strings.Join(addresses, ","), "--config", file.path)
+		}
+		asPusher := func(c caller) float64 { return c.metric("iggy_gateway_push_requests_total") }
+		eventually(t, "one replica stands by", func() bool {
+			return strings.Contains(string(processes[0].log())+string(processes[1].log()), `"standby"`)
+		})
+		w.send(topic, 0, texts...)
+		eventually(t, "every slot is in use", func() bool { return requests.Load() >= 58 })
+		owner := map[bool]int{true: 0, false: 1}[asPusher(replicas[0]) > 0]
+		survivor := replicas[1-owner]
+		eventually(t, "the other shows the owner's view", func() bool { return survivor.get("/push").int("0.in_flight") > 0 })
+
+		processes[owner].signal(syscall.SIGKILL)
+		close(killed)
+		survivor.awaitFinished(queue).has("dead", "0")
+		idOf := map[string]string{}
+		for _, r := range e.seen() {
+			id := r.header.Get("Webhook-Id")
+			require.Equal(t, cmp.Or(idOf[r.body], id), id)
+			idOf[r.body] = id
+		}
+		require.Len(t, idOf, len(texts))
+		require.Greater(t, len(e.seen()), len(texts)) // those that were under way came again
+	})
+}
+
+func TestAStopOrAChangeFinishesThePushesUnderWay(t *testing.T) {
+	on(t, anyModel, func(t *testing.T, w *world) {
+		topic, began, answers := w.topic(1), make(chan struct{}), make(chan struct{})
+		queue := w.queue(topic)
+		slow := func(string, http.ResponseWriter) int {
+			began <- struct{}{}
+			<-answers
+			return 200
+		}
+		first, second := newEndpoint(t).serve(slow), newEndpoint(t).serve(slow)
+		file := w.pushing(queue, first.address, "concurrency: 1")
+		g := w.configured(file, "--replica-id", "one")
+		w.send(topic, 0, "a", "b", "c")
+
+		<-began
+		g.reloadAfter(func() { file.write("%s", w.subscription(queue, second.address, "concurrency: 1")) })
+		answers <- struct{}{}
+		<-began
+		stopped := later(func() bool { g.stop(); return true })
+		eventually(t, "the subscription has been told", func() bool { return g.get("/push").int("#") == 0 })
+		answers <- struct{}{}
+		stopped()
+		require.Equal(t, [][]string{{"a"}, {"b"}}, [][]string{first.accepted(), second.accepted()})
+		w.replica("--replica-id", "one").post(queue+"/receive", `{"count":3}`).holds("c").has("messages.0.attempt", "1")
+	})
+}
+
+func TestASubscriptionIsShownToThoseWhoMayReadItsTopic(t *testing.T) {
+	withQueues(t, func(t *testing.T, w *world) {
+		topic, e := w.stream+"/topics/late", newEndpoint(t).serve(acceptAll)
+		g := w.configured(w.pushing(topic+"/queues/q", e.address, ""))
+		stranger, _ := w.user(`{"global":{"send_messages":true}}`)
+		require.Contains(t, g.awaitPush("failing").text("0.last_error"), `no topic "late"`)
+		stranger.via(g.caller).get("/push").has("#", "0")
+
+		w.post(w.stream+"/topics", `{"name":"late"}`).is(201)
+		g.awaitPush("pushing")
+		stranger.via(g.caller).get("/push").has("#", "0")
+		w.tokenFor("alice", w.topic(1)).via(g.caller).get("/push").has("#", "0")
+		w.tokenFor("alice", topic).via(g.caller).get("/push").has("#.name", `["out"]`)
+	})
+}
