@@ -3,7 +3,7 @@ WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
-ARG VERSION=dev
+ARG VERSION=
 RUN CGO_ENABLED=0 go build -trimpath -ldflags "-s -w -X iggy-gateway/cmd/gateway/app.version=${VERSION}" -o /gateway ./cmd/gateway
 
 FROM scratch

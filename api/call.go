@@ -90,7 +90,7 @@ func (c *call) admit(route *route) error {
 		return err
 	}
 	target := auth.Target{GroupRef: c.groupRef(), Queue: c.queue}
-	if slices.Contains(route.query.Known, "topic") {
+	if route.action == auth.Read && slices.Contains(route.query.Known, "topic") {
 		if c.topics, err = c.query.Topics(); err != nil {
 			return err
 		}

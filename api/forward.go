@@ -54,7 +54,7 @@ func (c *call) Forward(key string, repeatable bool) (bool, error) {
 		return false, err
 	}
 	defer answer.Body.Close()
-	for _, name := range []string{"Content-Type", "Content-Length", "Location", "Retry-After", "Www-Authenticate", replayedHeader} {
+	for _, name := range []string{"Content-Type", "Content-Length", "Location", "Retry-After", "Www-Authenticate", replayedHeader, middleware.WarningHeader} {
 		if value, ok := answer.Header[name]; ok {
 			c.Header()[name] = value
 		}
@@ -67,6 +67,21 @@ func (c *call) Forward(key string, repeatable bool) (bool, error) {
 		return true, iggy.Errorf(iggy.OutcomeUnknown, "A replica's reply broke off.").Because(err)
 	}
 	return true, nil
+}
+
+// askPeer makes a GET, as the caller, to the replica that a key picks. It returns the body of a success, which has to be closed, or nil.
+func (c *call) askPeer(ctx context.Context, key, uri string) io.ReadCloser {
+	header := c.headerForPeer()
+	header.Del("Accept-Encoding")
+	answer, _ := c.api.Peers.Forward(ctx, key, http.MethodGet, uri, header, nil, true) // the caller has a view of its own to fall back on
+	if answer == nil {
+		return nil
+	}
+	if answer.StatusCode != http.StatusOK {
+		_ = answer.Body.Close()
+		return nil
+	}
+	return answer.Body
 }
 
 func (c *call) headerForPeer() http.Header {

@@ -2,6 +2,7 @@ package api
 
 import (
 	"net/http"
+	"strings"
 
 	"iggy-gateway/api/console"
 	"iggy-gateway/internal/iggy"
@@ -12,10 +13,17 @@ import (
 
 // @ID getInfo
 // @Summary Describe the gateway
+// @Description A browser that asks for HTML is sent to the console.
 // @Tags gateway
 // @Success 200 {object} translate.Info
 // @Router / [get]
 func (a *API) getInfo(c *call) error {
+	c.Header().Add("Vary", "Accept")
+	// A browser that navigates puts HTML first. Java's oldest client does too, whatever it wants.
+	if strings.HasPrefix(c.r.Header.Get("Accept"), "text/html") && !strings.HasPrefix(c.r.UserAgent(), "Java/") {
+		http.Redirect(c, c.r, "/console", http.StatusFound)
+		return nil
+	}
 	info := translate.Info{Name: "iggy-gateway", Version: a.Version, Links: translate.Links{
 		Streams: "/streams", Console: "/console", Docs: "/docs", OpenAPI: "/openapi.json", Metrics: "/metrics", Ready: "/readyz",
 	}}

@@ -1,7 +1,7 @@
 package api
 
 import (
-	"context"
+	"net/http"
 
 	"iggy-gateway/internal/feed"
 	"iggy-gateway/internal/group"
@@ -52,6 +52,9 @@ func (a *API) storeGroupOffset(c *call, g *group.Group) error {
 	if !store {
 		return a.getGroupOffset(c, g)
 	}
+	if err := c.forceIf(request.Force, g); err != nil {
+		return err
+	}
 	offset, err := g.SetOffset(c.ctx, c.number, progress)
 	return ok(c, translate.NewOffset)(&offset, err)
 }
@@ -59,12 +62,20 @@ func (a *API) storeGroupOffset(c *call, g *group.Group) error {
 // @ID deleteGroupOffset
 // @Summary Forget a group's offset in a partition
 // @Tags groups
+// @Param force query bool false "Go through the gateway's members of other users, and end their lease. It takes manage_topic"
 // @Success 204 "Done"
 // @Failure 409 {object} translate.Problem "group_active: another member owns a partition"
 // @Failure 501 {object} translate.Problem "Dialect 0.0 cannot"
 // @Router /streams/{stream}/topics/{topic}/consumer-groups/{group}/offsets/{partition} [delete]
 func (a *API) deleteGroupOffset(c *call, g *group.Group) error {
-	_, err := g.SetOffset(c.ctx, c.number, iggy.Progress{})
+	force, err := c.query.Flag("force")
+	if err != nil {
+		return err
+	}
+	if err := c.forceIf(force, g); err != nil {
+		return err
+	}
+	_, err = g.SetOffset(c.ctx, c.number, iggy.Progress{})
 	return c.done(err)
 }
 
@@ -78,17 +89,38 @@ func (a *API) deleteGroupOffset(c *call, g *group.Group) error {
 // @Failure 501 {object} translate.Problem "Dialect 0.0 cannot seek to the start"
 // @Router /streams/{stream}/topics/{topic}/consumer-groups/{group}/seek [post]
 func (a *API) seek(c *call, g *group.Group) error {
-	return c.seekWith(g.Seek)
+	request, start, err := c.decodeSeek()
+	if err != nil {
+		return err
+	}
+	if err := c.forceIf(request.Force, g); err != nil {
+		return err
+	}
+	return ok(c, translate.NewMoves)(g.Seek(c.ctx, start, request.DryRun))
 }
 
-func (c *call) seekWith(seek func(context.Context, feed.Start) ([]iggy.ConsumerOffset, error)) error {
+func (c *call) decodeSeek() (*translate.SeekRequest, feed.Start, error) {
 	request, err := decode[translate.SeekRequest](c)
 	if err != nil {
-		return err
+		return nil, feed.Start{}, err
 	}
 	start, err := request.Resolve()
-	if err != nil {
-		return err
+	return request, start, err
+}
+
+func (c *call) forceIf(asked bool, g *group.Group) error {
+	if !asked {
+		return nil
 	}
-	return ok(c, translate.NewOffsets)(seek(c.ctx, start))
+	return g.Force(c.ctx)
+}
+
+// @ID listGroupLeases
+// @Summary List the batches that a group's workers have
+// @Description Those that have been held longest come first. Native consumers take no leases.
+// @Tags groups
+// @Success 200 {array} translate.GroupLease
+// @Router /streams/{stream}/topics/{topic}/consumer-groups/{group}/leases [get]
+func (a *API) listGroupLeases(c *call, g *group.Group) error {
+	return reply(c, http.StatusOK, translate.NewGroupLeases(g.Leases()))
 }

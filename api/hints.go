@@ -16,6 +16,7 @@ var hints = map[iggy.Code]string{
 	iggy.StreamNotFound: "GET /streams lists them, and POST /streams creates one.",
 	iggy.NoPartitions:   "Add one with PUT on its /partitions.",
 	iggy.MemberNotFound: "Create another with POST on the group's /members.",
+	iggy.GroupActive:    `With manage_topic, "force": true goes through those that this gateway runs.`,
 	iggy.UserNotFound:   "GET /users lists them.",
 	iggy.TokenNotFound:  "GET /personal-access-tokens lists yours.",
 	iggy.ClientNotFound: "GET /clients lists them.",

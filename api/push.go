@@ -33,12 +33,12 @@ func (c *call) describeSubscription(status push.Status) translate.Subscription {
 	if status.State != push.Standby || status.OwnerKey == "" || c.forwarded {
 		return own
 	}
-	answer, _ := c.api.Peers.Forward(c.ctx, status.OwnerKey, http.MethodGet, c.r.URL.RequestURI(), c.headerForPeer(), nil, true)
+	answer := c.askPeer(c.ctx, status.OwnerKey, c.r.URL.RequestURI())
 	if answer == nil { // no peer has answered, so this replica is about to take over
 		return own
 	}
-	defer answer.Body.Close()
-	if owners, found := translate.FindSubscription(answer.Body, status.Name); found {
+	defer answer.Close()
+	if owners, found := translate.FindSubscription(answer, status.Name); found {
 		return owners
 	}
 	return own

@@ -77,9 +77,10 @@ func (a *API) updateQueue(c *call, q *queue.Queue) error {
 // @Tags queues
 // @Success 204 "Done"
 // @Failure 501 {object} translate.Problem "Servers before 0.8.0 have no queues"
+// @Header 204 {string} Iggy-Gateway-Warning "Set if grants on what was deleted could not be removed"
 // @Router /streams/{stream}/topics/{topic}/queues/{queue} [delete]
 func (a *API) deleteQueue(c *call, q *queue.Queue) error {
-	return c.done(q.Delete(c.ctx))
+	return c.retired(q.Delete(c.ctx))
 }
 
 // @ID listQueueLeases
@@ -121,7 +122,11 @@ func (a *API) redriveQueue(c *call, q *queue.Queue) error {
 // @Failure 501 {object} translate.Problem "Servers before 0.8.0 have no queues"
 // @Router /streams/{stream}/topics/{topic}/queues/{queue}/seek [post]
 func (a *API) seekQueue(c *call, q *queue.Queue) error {
-	return c.seekWith(q.Seek)
+	request, start, err := c.decodeSeek()
+	if err != nil {
+		return err
+	}
+	return ok(c, translate.NewMoves)(q.Seek(c.ctx, start, request.DryRun))
 }
 
 // @ID grantQueue
@@ -142,5 +147,5 @@ func (a *API) grantQueue(c *call, q *queue.Queue) error {
 	if err != nil {
 		return err
 	}
-	return ok(c, translate.NewUserDetails)(q.Grant(c.ctx, user))
+	return ok(c, c.describeUser)(q.Grant(c.ctx, user))
 }

@@ -126,7 +126,8 @@ func (a *API) routes() []route {
 		{method: get, pattern: groupPath + "/offsets", handle: managing(a.listGroupOffsets)},
 		{method: get, pattern: groupPath + "/offsets/{partition}", handle: managing(a.getGroupOffset)},
 		{method: put, pattern: groupPath + "/offsets/{partition}", handle: managing(a.storeGroupOffset)},
-		{method: del, pattern: groupPath + "/offsets/{partition}", handle: managing(a.deleteGroupOffset)},
+		{method: del, pattern: groupPath + "/offsets/{partition}", handle: managing(a.deleteGroupOffset), query: with(nil, "force")},
+		{method: get, pattern: groupPath + "/leases", handle: managing(a.listGroupLeases)},
 		{method: post, pattern: groupPath + "/seek", handle: managing(a.seek)},
 
 		{method: get, pattern: topicPath + "/queues", handle: a.listQueues},
@@ -158,6 +159,8 @@ func (a *API) routes() []route {
 		{method: del, pattern: "/personal-access-tokens/{name}", handle: a.deleteAccessToken},
 		{method: post, pattern: "/tokens", handle: a.createToken},
 
+		{method: get, pattern: "/lag", handle: compressed(a.listLag), query: with(nil, "stream", "topic")},
+		{method: get, pattern: "/lag/metrics", handle: a.getLagMetrics, query: with(nil, "stream", "topic")},
 		{method: get, pattern: "/stats", handle: a.getStats},
 		{method: get, pattern: "/clients", handle: a.listClients},
 		{method: get, pattern: "/clients/{id}", handle: a.getClient},

@@ -71,9 +71,10 @@ func (a *API) updateStream(c *call) error {
 // @Summary Delete a stream and all that it holds
 // @Tags streams
 // @Success 204 "Done"
+// @Header 204 {string} Iggy-Gateway-Warning "Set if grants on what was deleted could not be removed"
 // @Router /streams/{stream} [delete]
 func (a *API) deleteStream(c *call) error {
-	return c.done(c.admin.DeleteStream(c.ctx, c.topic.Stream))
+	return c.retired(c.admin.RetireStream(c.ctx, c.topic.Stream))
 }
 
 // @ID purgeStream

@@ -88,9 +88,10 @@ func (a *API) updateTopic(c *call) error {
 // @Summary Delete a topic and all that it holds
 // @Tags topics
 // @Success 204 "Done"
+// @Header 204 {string} Iggy-Gateway-Warning "Set if grants on what was deleted could not be removed"
 // @Router /streams/{stream}/topics/{topic} [delete]
 func (a *API) deleteTopic(c *call) error {
-	return c.done(c.admin.DeleteTopic(c.ctx, c.topic))
+	return c.retired(c.admin.RetireTopic(c.ctx, c.topic))
 }
 
 // @ID purgeTopic

@@ -31,13 +31,16 @@ func (a *API) createUser(c *call) error {
 	if err := translate.CheckNewName("username", request.Username); err != nil {
 		return err
 	}
+	if err := c.resolveGrants(request.Permissions, "permissions."); err != nil {
+		return err
+	}
 	user, err := c.admin.CreateUser(c.ctx, iggy.User{
 		Name: request.Username, Status: cmp.Or(translate.ParseStatus(request.Status), iggy.Active), Permissions: request.Permissions.Grants(),
 	}, request.Password)
 	if err != nil {
 		return err
 	}
-	return created(c, translate.Segment(user.Name), translate.NewUserDetails(user))
+	return created(c, translate.Segment(user.Name), c.describeUser(user))
 }
 
 // @ID getUser
@@ -46,7 +49,7 @@ func (a *API) createUser(c *call) error {
 // @Success 200 {object} translate.UserDetails
 // @Router /users/{user} [get]
 func (a *API) getUser(c *call) error {
-	return ok(c, translate.NewUserDetails)(c.admin.GetUser(c.ctx, c.user))
+	return ok(c, c.describeUser)(c.admin.GetUser(c.ctx, c.user))
 }
 
 // @ID getCurrentUser
@@ -55,7 +58,7 @@ func (a *API) getUser(c *call) error {
 // @Success 200 {object} translate.UserDetails
 // @Router /me [get]
 func (a *API) getMe(c *call) error {
-	return ok(c, translate.NewUserDetails)(c.admin.GetUser(c.ctx, iggy.Number(c.session.UserID())))
+	return ok(c, c.describeUser)(c.admin.GetUser(c.ctx, iggy.Number(c.session.UserID())))
 }
 
 // @ID updateUser
@@ -74,6 +77,9 @@ func (a *API) updateUser(c *call) error {
 	if err != nil {
 		return err
 	}
+	if err := c.resolveGrants(request.Permissions, "permissions."); err != nil {
+		return err
+	}
 	if request.Permissions != nil && !request.Permissions.Same(user.Permissions) {
 		return iggy.Invalid(iggy.InvalidField, "permissions", "are changed with PUT on the user's /permissions")
 	}
@@ -87,7 +93,7 @@ func (a *API) updateUser(c *call) error {
 	}
 	// It is not read again, since the caller may just have ended its own login.
 	user.Name, user.Status = cmp.Or(name, user.Name), cmp.Or(status, user.Status)
-	return ok(c, translate.NewUserDetails)(user, err)
+	return ok(c, c.describeUser)(user, err)
 }
 
 // @ID deleteUser
@@ -116,6 +122,7 @@ func (a *API) changePassword(c *call) error {
 
 // @ID setPermissions
 // @Summary Replace a user's permissions
+// @Description A grant may give its stream and its topic by name, in place of their ids.
 // @Tags users
 // @Param request body translate.Permissions true "The request"
 // @Success 204 "Done"
@@ -124,6 +131,9 @@ func (a *API) changePassword(c *call) error {
 func (a *API) setPermissions(c *call) error {
 	request, err := decode[translate.Permissions](c)
 	if err != nil {
+		return err
+	}
+	if err := c.resolveGrants(request, ""); err != nil {
 		return err
 	}
 	return c.done(c.admin.SetPermissions(c.ctx, c.user, request.Grants()))

@@ -29,7 +29,7 @@ func (a *API) receive(c *call, g service.Worker) error {
 	}
 	const trailer = polledTrailer + 320 // and the receipt with its fields
 	into := c.newSink(read, trailer)
-	delivery, err := g.Receive(c.ctx, group.Receive{Member: request.Member, Lease: lease, Read: into.read(read)})
+	delivery, err := g.Receive(c.ctx, group.Receive{Member: request.Member, Lease: lease, Worker: request.Worker, Read: into.read(read)})
 	if err != nil {
 		return err
 	}

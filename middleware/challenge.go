@@ -12,7 +12,7 @@ import (
 
 const (
 	basicChallenge  = `Basic realm="iggy-gateway", charset="UTF-8"`
-	bearerChallenge = `Bearer realm="iggy-gateway"`
+	bearerChallenge = `Bearer realm="iggy-gateway"` //nolint:gosec // A challenge, not a secret.
 )
 
 // advise sets the headers by which standard clients learn what to do about the failure that a reply reports.

@@ -56,7 +56,7 @@ func corsOptions(allowed []string) cors.Options {
 		AllowedOrigins:   allowed,
 		AllowedMethods:   []string{http.MethodGet, http.MethodHead, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete},
 		AllowedHeaders:   []string{"*"}, // a raw send can keep any header
-		ExposedHeaders:   []string{"Location", "Retry-After", "WWW-Authenticate", RequestIDHeader, "Idempotency-Replayed"},
+		ExposedHeaders:   []string{"Location", "Retry-After", "WWW-Authenticate", RequestIDHeader, WarningHeader, "Idempotency-Replayed"},
 		AllowCredentials: !slices.Contains(allowed, "*"),
 		MaxAge:           600,
 	}

@@ -102,6 +102,9 @@ func (x *Exchange) Push(p []byte) error {
 	return nil
 }
 
+// WarningHeader says, in words, what a request that succeeded has left undone.
+const WarningHeader = "Iggy-Gateway-Warning"
+
 // JSONMediaType is the content type of every reply that is not a problem or a stream.
 const JSONMediaType = "application/json"
 

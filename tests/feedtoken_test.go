@@ -148,7 +148,7 @@ func TestClaimsHaveTheirOwnIdempotencyKeys(t *testing.T) {
 }
 
 func TestClaimsHaveTheirOwnRateLimits(t *testing.T) {
-	on(t, anyModel, func(t *testing.T, w *world) {
+	on(t, anyModel, func(_ *testing.T, w *world) {
 		topic := w.topic(1)
 		alice, bob := w.tokenFor("alice", topic), w.tokenFor("bob", topic)
 		limited := w.replica("--rate-limit", "0.001").caller

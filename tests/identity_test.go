@@ -125,7 +125,7 @@ func TestAGrantOnOneStreamOpensNothingInAnother(t *testing.T) {
 }
 
 func TestGrantsToSendAndToWork(t *testing.T) {
-	withQueues(t, func(t *testing.T, w *world) {
+	withQueues(t, func(_ *testing.T, w *world) {
 		topic := w.topic(1)
 		queue, other := w.queue(topic), w.queue(topic)
 		g, p := w.trusting(`actions: [send], headers: {tenant: claims.tenant, via: "'web'"}`, "actions: [consume], queue: "+path.Base(queue))

@@ -285,8 +285,10 @@ func TestAnotherPeerTakesOverFromOneThatIsKilled(t *testing.T) {
 			processes[i], replicas[i] = spawnGateway(t, address, "--backend", w.backend, "--peers", strings.Join(addresses, ","), "--config", file.path)
 		}
 		asPusher := func(c caller) float64 { return c.metric("iggy_gateway_push_requests_total") }
-		eventually(t, "one replica stands by", func() bool {
-			return strings.Contains(string(processes[0].log())+string(processes[1].log()), `"standby"`)
+		// Nothing is asked of either yet, since a request that is forwarded would tell a replica which of the peers it is.
+		eventually(t, "one replica pushes and the other stands by", func() bool {
+			states := lastState(processes[0]) + " " + lastState(processes[1])
+			return states == "pushing standby" || states == "standby pushing"
 		})
 		w.send(topic, 0, texts...)
 		eventually(t, "every slot is in use", func() bool { return requests.Load() >= 58 })

@@ -197,7 +197,7 @@ func TestJSONWithSpaceAroundItIsJSONToWhoeverAsks(t *testing.T) {
 func TestOnlyNearMissesAreSuggested(t *testing.T) {
 	on(t, anyModel, func(t *testing.T, w *world) {
 		topics := w.stream + "/topics"
-		for field, meant := range map[string]string{"nmae": "name", "partitionsCount": "partitions_count", "expiry": "message_expiry"} {
+		for field, meant := range map[string]string{"anme": "name", "partitionsCount": "partitions_count", "expiry": "message_expiry"} {
 			w.post(topics, `{%q:1}`, field).problem(422, "unknown_field", "Did you mean "+meant+"?")
 		}
 		for _, field := range []string{"dead_letter", "ttl", "x"} {

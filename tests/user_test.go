@@ -11,7 +11,7 @@ import (
 )
 
 func TestCredentials(t *testing.T) {
-	everywhere(t, func(t *testing.T, w *world) {
+	everywhere(t, func(_ *testing.T, w *world) {
 		w.anonymous().get("/streams").problem(401, "unauthenticated", "curl -u")
 		w.with("Authorization", "Basic !!!").get("/streams").problem(401, "unauthenticated")
 		for _, wrong := range []caller{

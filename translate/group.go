@@ -79,10 +79,15 @@ type ReceiveRequest struct {
 	Lease *Duration `json:"lease,omitempty" swaggertype:"string" example:"30s"`
 	// A member that was made for this worker. Without it, the user's workers share one.
 	Member string `json:"member,omitempty"`
+	// A label for the list of leases, of up to 255 bytes.
+	Worker string `json:"worker,omitempty" example:"host-3"`
 } // @name ReceiveRequest
 
 // Resolve applies the defaults and the limits.
 func (r *ReceiveRequest) Resolve(limits *Limits) (Read, time.Duration, error) {
+	if err := checkWorker(r.Worker); err != nil {
+		return Read{}, 0, err
+	}
 	const defaultBatch = 10
 	read, err := r.resolve(limits, defaultBatch)
 	if err != nil {
@@ -90,6 +95,36 @@ func (r *ReceiveRequest) Resolve(limits *Limits) (Read, time.Duration, error) {
 	}
 	lease, err := leaseTime(r.Lease, limits)
 	return read, lease, err
+}
+
+func checkWorker(label string) error {
+	if len(label) > iggy.MaxName {
+		return iggy.Invalid(iggy.InvalidField, "worker", "must be at most %d bytes long", iggy.MaxName)
+	}
+	return nil
+}
+
+// GroupLease is a batch that a worker has.
+type GroupLease struct {
+	PartitionID uint32 `json:"partition_id" example:"0"`
+	// The batch's first message that has not been acked.
+	FirstOffset int64 `json:"first_offset" example:"32"`
+	LastOffset  int64 `json:"last_offset" example:"41"`
+	// The name of the Iggy user who received it.
+	User string `json:"user" example:"billing"`
+	// The label that its receive gave, if any.
+	Worker  string `json:"worker" example:"host-3"`
+	Attempt int32  `json:"attempt" format:"int32" example:"1"`
+	// Unix microseconds.
+	LeasedAt       int64 `json:"leased_at" example:"1798169258078643"`
+	LeaseExpiresAt int64 `json:"lease_expires_at" example:"1798169288078643"`
+} // @name GroupLease
+
+// NewGroupLeases translates a list.
+func NewGroupLeases(holdings []group.Holding) []GroupLease {
+	return mapped(holdings, func(h *group.Holding) GroupLease {
+		return GroupLease{h.Partition, safe(h.First), safe(h.Last), h.User, h.Worker, int32(h.Attempt), h.Since.UnixMicro(), h.Expires.UnixMicro()}
+	})
 }
 
 // Delivery is a leased batch, or the reason that there is none.
@@ -167,11 +202,15 @@ type Lease struct {
 	LeaseExpiresAt int64 `json:"lease_expires_at" example:"1798169288078643"`
 } // @name Lease
 
-// SeekRequest says where a group or a queue goes on from. Give one of the two fields.
+// SeekRequest says where a group or a queue goes on from. Give start or since.
 type SeekRequest struct {
 	Start *string `json:"start,omitempty" validate:"omitnil,oneof=oldest newest" example:"oldest"`
 	// An RFC 3339 time, or a Unix time in any unit from seconds to nanoseconds.
 	Since *Instant `json:"since,omitempty" swaggertype:"string"`
+	// Say what would be replayed or skipped, and move nothing.
+	DryRun bool `json:"dry_run,omitempty" example:"false"`
+	// For a group: go through the gateway's members of other users, and end their leases. It takes manage_topic. A queue never needs it.
+	Force bool `json:"force,omitempty" example:"false"`
 } // @name SeekRequest
 
 // Resolve returns the start.

@@ -11,15 +11,39 @@ type ConsumerOffsetInfo struct {
 	StoredOffset *int64 `json:"stored_offset" extensions:"x-nullable" example:"41"`
 	// How many messages are left.
 	Lag int64 `json:"lag" example:"16"`
+	// Only in the reply to a seek, and on dialect 0.0 only for partitions that the caller's members own.
+	Previous *PreviousOffset `json:"previous,omitempty"`
 } // @name ConsumerOffsetInfo
+
+// PreviousOffset is where a partition was before a seek.
+type PreviousOffset struct {
+	// The last message done, or null for none. In a queue, the one before its oldest unfinished message.
+	StoredOffset *int64 `json:"stored_offset" extensions:"x-nullable" example:"12"`
+	// How many messages were left.
+	Lag int64 `json:"lag" example:"45"`
+} // @name PreviousOffset
+
+func storedOffset(progress iggy.Progress) *int64 {
+	if stored, ok := progress.Stored(); ok {
+		return new(safe(stored))
+	}
+	return nil
+}
+
+// NewMoves translates the outcome of a seek.
+func NewMoves(moves []iggy.Move) []ConsumerOffsetInfo {
+	return mapped(moves, func(m *iggy.Move) ConsumerOffsetInfo {
+		info := NewOffset(&m.ConsumerOffset)
+		if m.From != nil {
+			info.Previous = &PreviousOffset{storedOffset(m.From.Progress), safe(m.From.Lag)}
+		}
+		return info
+	})
+}
 
 // NewOffset translates a consumer's place.
 func NewOffset(o *iggy.ConsumerOffset) ConsumerOffsetInfo {
-	info := ConsumerOffsetInfo{PartitionID: o.Partition.ID, CurrentOffset: safe(o.Partition.CurrentOffset), Lag: safe(o.Lag())}
-	if stored, ok := o.Progress.Stored(); ok {
-		info.StoredOffset = new(safe(stored))
-	}
-	return info
+	return ConsumerOffsetInfo{PartitionID: o.Partition.ID, CurrentOffset: safe(o.Partition.CurrentOffset), StoredOffset: storedOffset(o.Progress), Lag: safe(o.Lag())}
 }
 
 // NewOffsets translates a list.
@@ -30,7 +54,10 @@ func NewOffsets(offsets []iggy.ConsumerOffset) []ConsumerOffsetInfo {
 // StoreOffsetRequest sets a stored offset.
 type StoreOffsetRequest struct {
 	// The last message done. Reading goes on after it.
-	StoredOffset  *uint64 `json:"stored_offset" validate:"omitnil,max=9007199254740991" example:"41"`
+	StoredOffset *uint64 `json:"stored_offset" validate:"omitnil,max=9007199254740991" example:"41"`
+	// For a group: go through the gateway's members of other users, and end their lease. It takes manage_topic.
+	Force         bool    `json:"force,omitempty" example:"false"`
+	Previous      ignored `json:"previous" swaggerignore:"true"`
 	PartitionID   ignored `json:"partition_id" swaggerignore:"true"`
 	CurrentOffset *uint64 `json:"current_offset" swaggerignore:"true"`
 	Lag           ignored `json:"lag" swaggerignore:"true"`

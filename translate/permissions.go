@@ -9,7 +9,7 @@ import (
 // Permissions are a user's rights. A right that is absent is not granted.
 type Permissions struct {
 	Global  GlobalPermissions   `json:"global" validate:"-" binding:"optional"`
-	Streams []StreamPermissions `json:"streams" validate:"unique=StreamID,dive" binding:"optional"`
+	Streams []StreamPermissions `json:"streams" validate:"dive" binding:"optional"`
 } // @name UserPermissions
 
 // GlobalPermissions hold in every stream.
@@ -26,25 +26,35 @@ type GlobalPermissions struct {
 	SendMessages  bool `json:"send_messages" binding:"optional"`
 } // @name GlobalPermissions
 
-// StreamPermissions hold in one stream. They pass to the next stream that gets its id.
+// StreamPermissions hold in one stream. Iggy keeps them by its id.
 type StreamPermissions struct {
-	StreamID     *uint32            `json:"stream_id" validate:"required" example:"0"`
+	// Every reply has it. A request may leave it out and give stream.
+	StreamID *uint32 `json:"stream_id" binding:"required" example:"0"`
+	// The stream's name. A reply has it if the caller may read the stream.
+	Stream *string `json:"stream,omitempty"`
+	// In a reply: no stream has the id, and the next to get it will have these rights.
+	Gone         bool               `json:"gone,omitempty,omitzero"`
 	ManageStream bool               `json:"manage_stream" binding:"optional"`
 	ReadStream   bool               `json:"read_stream" binding:"optional"`
 	ManageTopics bool               `json:"manage_topics" binding:"optional"`
 	ReadTopics   bool               `json:"read_topics" binding:"optional"`
 	PollMessages bool               `json:"poll_messages" binding:"optional"`
 	SendMessages bool               `json:"send_messages" binding:"optional"`
-	Topics       []TopicPermissions `json:"topics" validate:"unique=TopicID,dive" binding:"optional"`
+	Topics       []TopicPermissions `json:"topics" validate:"dive" binding:"optional"`
 } // @name StreamPermissions
 
-// TopicPermissions hold in one topic. They pass to the next topic that gets its id.
+// TopicPermissions hold in one topic. Iggy keeps them by its id.
 type TopicPermissions struct {
-	TopicID      *uint32 `json:"topic_id" validate:"required" example:"0"`
-	ManageTopic  bool    `json:"manage_topic" binding:"optional"`
-	ReadTopic    bool    `json:"read_topic" binding:"optional"`
-	PollMessages bool    `json:"poll_messages" binding:"optional"`
-	SendMessages bool    `json:"send_messages" binding:"optional" example:"true"`
+	// Every reply has it. A request may leave it out and give topic.
+	TopicID *uint32 `json:"topic_id" binding:"required" example:"0"`
+	// The topic's name. A reply has it if the caller may read the topic.
+	Topic *string `json:"topic,omitempty"`
+	// In a reply: no topic has the id, and the next to get it will have these rights.
+	Gone         bool `json:"gone,omitempty,omitzero"`
+	ManageTopic  bool `json:"manage_topic" binding:"optional"`
+	ReadTopic    bool `json:"read_topic" binding:"optional"`
+	PollMessages bool `json:"poll_messages" binding:"optional"`
+	SendMessages bool `json:"send_messages" binding:"optional" example:"true"`
 } // @name TopicPermissions
 
 // NewPermissions translates permissions. None at all come out as all false.
@@ -52,13 +62,16 @@ func NewPermissions(p *iggy.Permissions) Permissions {
 	granted := orZero(p)
 	return Permissions{GlobalPermissions(granted.Global), mapped(granted.Streams, func(s *iggy.StreamGrant) StreamPermissions {
 		topics := mapped(s.Topics, func(t *iggy.TopicGrant) TopicPermissions {
-			return TopicPermissions{&t.TopicID, t.ManageTopic, t.ReadTopic, t.PollMessages, t.SendMessages}
+			return TopicPermissions{TopicID: &t.TopicID, ManageTopic: t.ManageTopic, ReadTopic: t.ReadTopic, PollMessages: t.PollMessages, SendMessages: t.SendMessages}
 		})
-		return StreamPermissions{&s.StreamID, s.ManageStream, s.ReadStream, s.ManageTopics, s.ReadTopics, s.PollMessages, s.SendMessages, topics}
+		return StreamPermissions{
+			StreamID: &s.StreamID, ManageStream: s.ManageStream, ReadStream: s.ReadStream, ManageTopics: s.ManageTopics,
+			ReadTopics: s.ReadTopics, PollMessages: s.PollMessages, SendMessages: s.SendMessages, Topics: topics,
+		}
 	})}
 }
 
-// Grants is the inverse of NewPermissions. It returns nil if nothing is granted.
+// Grants is the inverse of NewPermissions, once every grant has its id. It returns nil if nothing is granted.
 func (p *Permissions) Grants() *iggy.Permissions {
 	if p == nil || p.Global == (GlobalPermissions{}) && len(p.Streams) == 0 {
 		return nil

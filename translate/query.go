@@ -125,6 +125,12 @@ func (q *Query) Topics() ([]iggy.Identifier, error) {
 	return topics, nil
 }
 
+// Flag returns a parameter that is true or false, and false if it is absent.
+func (q *Query) Flag(name string) (bool, error) {
+	given := parameter(q, name, boolean)
+	return orZero(given), q.Err()
+}
+
 // Err returns the first value that a getter could not read.
 func (q *Query) Err() error { return q.err }
 

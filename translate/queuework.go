@@ -29,8 +29,8 @@ type QueueReceive struct {
 
 // Resolve applies the defaults and the limits.
 func (r *QueueReceiveRequest) Resolve(limits *Limits) (receive QueueReceive, err error) {
-	if len(r.Worker) > iggy.MaxName {
-		return receive, iggy.Invalid(iggy.InvalidField, "worker", "must be at most %d bytes long", iggy.MaxName)
+	if err := checkWorker(r.Worker); err != nil {
+		return receive, err
 	}
 	if receive.Read, err = r.resolve(limits, 1); err != nil {
 		return receive, err

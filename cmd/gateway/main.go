@@ -11,11 +11,13 @@ import (
 	"os"
 	"os/signal"
 	"runtime/pprof"
+	"slices"
 	"syscall"
 	"time"
 
 	"github.com/alecthomas/kong"
 	"go.opentelemetry.io/otel"
+	"golang.org/x/term"
 
 	"iggy-gateway/cmd/gateway/app"
 	"iggy-gateway/internal/config"
@@ -58,8 +60,17 @@ func (*serveCommand) Help() string {
 	return `JSON over HTTP for Apache Iggy. The other commands are "gateway check", "gateway sandbox" and "gateway health".`
 }
 
-func (s *serveCommand) Run() error {
+// wasGiven tells a flag that has its default from one that was asked to have it.
+func wasGiven(command *kong.Context, name string) bool {
+	inArguments := slices.ContainsFunc(command.Path, func(step *kong.Path) bool { return step.Flag != nil && step.Flag.Name == name })
+	return inArguments || slices.ContainsFunc(command.Flags(), func(flag *kong.Flag) bool { return flag.Name == name && os.Getenv(flag.Envs[0]) != "" })
+}
+
+func (s *serveCommand) Run(command *kong.Context) error {
 	tune(&s.Config)
+	if !wasGiven(command, "log-format") && term.IsTerminal(int(os.Stderr.Fd())) {
+		s.LogFormat = "text"
+	}
 	if s.CPUProfile != "" {
 		file, err := os.Create(s.CPUProfile)
 		if err != nil {

@@ -44,6 +44,8 @@ type Backend struct {
 	dialer   *conn.Dialer
 	throttle *throttle
 	claims   claims
+	// editingRights is held from reading a user's permissions to storing them.
+	editingRights wait.Lock
 
 	routes       *lru.Cache[partitionRef, route]
 	sizeHints    *lru.Cache[partitionRef, sizeHint]
@@ -62,13 +64,14 @@ type Backend struct {
 func New(cfg Config) *Backend {
 	const rememberedPartitions, rememberedOffsets = 16384, 65536
 	b := &Backend{
-		cfg:          cfg,
-		throttle:     newThrottle(),
-		routes:       newCache[partitionRef, route](rememberedPartitions),
-		sizeHints:    newCache[partitionRef, sizeHint](rememberedPartitions),
-		keyHistories: newCache[iggy.TopicRef, keyHistory](rememberedPartitions),
-		knownOffsets: newCache[wire.Place, knownOffset](rememberedOffsets),
-		clients:      map[iggy.Credential]*Client{},
+		cfg:           cfg,
+		throttle:      newThrottle(),
+		editingRights: wait.NewLock(),
+		routes:        newCache[partitionRef, route](rememberedPartitions),
+		sizeHints:     newCache[partitionRef, sizeHint](rememberedPartitions),
+		keyHistories:  newCache[iggy.TopicRef, keyHistory](rememberedPartitions),
+		knownOffsets:  newCache[wire.Place, knownOffset](rememberedOffsets),
+		clients:       map[iggy.Credential]*Client{},
 	}
 	b.dialer = conn.NewDialer(cfg.Config, conn.Hooks{Guard: guard, MakeRoom: b.dropIdlestClient})
 	b.dialer.Background(b.keepClientsChecked)

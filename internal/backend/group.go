@@ -17,6 +17,11 @@ func (c *Client) Groups(ctx context.Context, ref iggy.TopicRef) ([]iggy.Group, e
 	if _, err := c.Topic(ctx, ref); err != nil { // 0.8 lists nothing for a missing topic
 		return nil, err
 	}
+	return c.GroupsIfAny(ctx, ref)
+}
+
+// GroupsIfAny is Groups for a caller to whom a missing topic may as well have none.
+func (c *Client) GroupsIfAny(ctx context.Context, ref iggy.TopicRef) ([]iggy.Group, error) {
 	cmd := &wire.GetGroups{Topic: ref}
 	err := c.do(ctx, onTopic(cmd, ref))
 	sortByID(cmd.Reply, func(g *iggy.Group) uint32 { return g.ID })

@@ -1,6 +1,7 @@
 package backend
 
 import (
+	"context"
 	"maps"
 	"slices"
 	"strconv"
@@ -30,6 +31,20 @@ func changesTo(s iggy.TopicSettings, t *iggy.Topic) (iggy.TopicSettings, error) 
 	s.Options = maps.Clone(s.Options)
 	maps.DeleteFunc(s.Options, func(key, value string) bool { return value != "" && current[key] == value })
 	return s, nil
+}
+
+// PreferDurable makes settings durable where the server can, unless they say anything of that themselves.
+func (c *Client) PreferDurable(ctx context.Context, s *iggy.TopicSettings) error {
+	srv, err := c.server(ctx)
+	if err != nil {
+		return err
+	}
+	given := func(option string) bool { return s.Options[option] != "" }
+	chosen := s.Durable != nil || slices.ContainsFunc([]string{iggy.OptionFsync, iggy.OptionSaveEvery, iggy.OptionDurability}, given)
+	if !chosen && srv.Has(conn.HasOptionList) {
+		s.Durable = new(true)
+	}
+	return nil
 }
 
 func changesNothing(s iggy.TopicSettings) bool {

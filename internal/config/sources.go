@@ -35,13 +35,13 @@ func (s *sources) absolute(path string) string {
 func (s *sources) read(path string) ([]byte, error) {
 	path = s.absolute(path)
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() { // a pipe can be read only once, so it is not watched
-		return os.ReadFile(path) //nolint:gosec // The operator names it.
+		return os.ReadFile(path)
 	}
 	return s.files.read(path)
 }
 
 func (f fileStates) read(path string) ([]byte, error) {
-	content, err := os.ReadFile(path) //nolint:gosec // The operator names it.
+	content, err := os.ReadFile(path)
 	f[path] = [sha256.Size]byte{}
 	if err == nil {
 		f[path] = sha256.Sum256(content)

@@ -17,6 +17,10 @@ type Key struct {
 	NameHash uint32
 }
 
+func keyOf(topic *iggy.Topic, info *iggy.Group) Key {
+	return Key{topic.Key(), info.ID, iggy.Hash(info.Name)}
+}
+
 // A Group is a consumer group as one request found it.
 type Group struct {
 	Key     Key
@@ -24,6 +28,8 @@ type Group struct {
 	seen    *feed.Snapshot
 	ref     iggy.GroupRef
 	info    *iggy.Group
+	// forcing lets a move use the members of every user.
+	forcing bool
 }
 
 type lookupKey struct {
@@ -61,7 +67,7 @@ func (s *Service) findIn(ctx context.Context, seen *feed.Snapshot, ref iggy.Grou
 	if err != nil {
 		return nil, err
 	}
-	g.Key = Key{g.seen.Topic.Key(), g.info.ID, iggy.Hash(g.info.Name)}
+	g.Key = keyOf(seen.Topic, g.info)
 	return g, nil
 }
 

@@ -30,6 +30,8 @@ type ledger struct {
 	// holder is nil unless the newest delivery is neither finished nor given back.
 	holder  *member
 	expires time.Time
+	// out describes that delivery to whoever asks.
+	out Holding
 	// notBefore delays the delivery after a release.
 	notBefore time.Time
 	// deliveries counts how often unacked messages have gone out.

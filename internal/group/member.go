@@ -41,11 +41,15 @@ type member struct {
 
 // use returns those of a user's members that match, marked as in use until done is called on each.
 func (g *dispatcher) use(user iggy.UserKey, topic iggy.TopicRef, matches func(*member) bool) []*member {
+	return g.useAnybodys(topic, func(m *member) bool { return m.user == user && matches(m) })
+}
+
+func (g *dispatcher) useAnybodys(topic iggy.TopicRef, matches func(*member) bool) []*member {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	var found []*member
 	for _, m := range g.members {
-		if m.user == user && m.Client().Revoked().Err() == nil && matches(m) {
+		if m.Client().Revoked().Err() == nil && matches(m) {
 			m.requests++
 			m.topic = topic
 			found = append(found, m)

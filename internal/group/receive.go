@@ -23,6 +23,8 @@ const (
 type Receive struct {
 	Member string // empty for the caller's automatic member
 	Lease  time.Duration
+	// Worker is a label for Leases.
+	Worker string
 	feed.Read
 }
 

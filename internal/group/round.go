@@ -199,6 +199,10 @@ func (r *round) lease(book *partition, progress iggy.Progress, polled feed.Polle
 		Partition: polled.Partition, Base: progress, Last: polled.Last,
 	}
 	d.Attempt = book.grant(r.member, d.Receipt.Issued, d.Expires, polled.First, polled.Last)
+	book.out = Holding{
+		Partition: polled.Partition, First: polled.First.Offset, Last: polled.Last.Offset,
+		User: r.member.user.Name, Worker: r.want.Worker, Attempt: d.Attempt,
+	}
 	r.dispatch.turn = polled.Partition + 1
 	if ranOut {
 		s.cfg.OnLease(Expired)

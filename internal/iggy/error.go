@@ -83,6 +83,16 @@ func InDoubt(err error) bool {
 	}
 }
 
+// Unseen reports whether a lookup has failed because the thing is not there, or not for this caller to see.
+func Unseen(err error) bool {
+	switch CodeOf(err) {
+	case Forbidden, NotFound, StreamNotFound, TopicNotFound, PartitionNotFound, GroupNotFound, QueueNotFound:
+		return true
+	default:
+		return false
+	}
+}
+
 // Transient reports whether err says nothing about the request itself, so that a read may work when repeated.
 func Transient(err error) bool {
 	switch CodeOf(err) {

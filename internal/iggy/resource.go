@@ -131,6 +131,19 @@ type ConsumerOffset struct {
 	Progress  Progress
 }
 
+// A Move is what a seek does in one partition.
+type Move struct {
+	ConsumerOffset
+	// From is nil if the server does not tell.
+	From *Standing
+}
+
+// Standing is how far a group or a queue has come in a partition. In a queue, some messages past Progress may be finished too.
+type Standing struct {
+	Progress Progress
+	Lag      uint64
+}
+
 // Lag counts the kept messages after the stored offset.
 func (o ConsumerOffset) Lag() uint64 {
 	end := o.Partition.End()

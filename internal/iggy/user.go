@@ -1,5 +1,7 @@
 package iggy
 
+import "slices"
+
 // UserStatus says whether a user may log in.
 type UserStatus uint8
 
@@ -53,4 +55,36 @@ type AccessToken struct {
 type UserKey struct {
 	ID   uint32
 	Name string
+}
+
+// ManagesAllTopics reports whether the rights let a user manage every topic of every stream.
+func (g GlobalRights) ManagesAllTopics() bool { return g.ManageStreams || g.ManageTopics }
+
+// Manages reports whether the grant lets a user manage a topic of its stream.
+func (g *StreamGrant) Manages(topic uint32) bool {
+	return g.ManageStream || g.ManageTopics || slices.ContainsFunc(g.Topics, func(t TopicGrant) bool { return t.TopicID == topic && t.ManageTopic })
+}
+
+// DropStream removes the grant on a stream, and reports whether there was one.
+func (p *Permissions) DropStream(stream uint32) bool {
+	before := len(p.Streams)
+	p.Streams = slices.DeleteFunc(p.Streams, func(g StreamGrant) bool { return g.StreamID == stream })
+	return len(p.Streams) < before
+}
+
+// DropTopic removes the grant on a topic, and reports whether there was one. A stream's grant that only held it goes too.
+func (p *Permissions) DropTopic(stream, topic uint32) bool {
+	at := slices.IndexFunc(p.Streams, func(g StreamGrant) bool { return g.StreamID == stream })
+	if at < 0 {
+		return false
+	}
+	g := &p.Streams[at]
+	before := len(g.Topics)
+	g.Topics = slices.DeleteFunc(g.Topics, func(t TopicGrant) bool { return t.TopicID == topic })
+	dropped := len(g.Topics) < before
+	hasOwnRight := g.ManageStream || g.ReadStream || g.ManageTopics || g.ReadTopics || g.PollMessages || g.SendMessages
+	if dropped && len(g.Topics) == 0 && !hasOwnRight {
+		p.DropStream(stream)
+	}
+	return dropped
 }

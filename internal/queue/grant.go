@@ -18,25 +18,12 @@ func (q *Queue) Grant(ctx context.Context, id iggy.Identifier) (*iggy.User, erro
 	if err != nil {
 		return nil, err
 	}
-	// Iggy can only replace a user's permissions, so two grants at once would lose one.
-	if err := q.service.granting.Queue(ctx); err != nil {
-		return nil, err
-	}
-	defer q.service.granting.Release()
-	user, err := c.GetUser(ctx, id)
-	if err != nil {
-		return nil, err
-	}
-	if user.Permissions == nil {
-		user.Permissions = &iggy.Permissions{}
-	}
-	allow(user.Permissions, stream.ID, q.topic.Topic.ID, false)
-	allow(user.Permissions, stream.ID, q.state.Topic.ID, true)
-	allow(user.Permissions, stream.ID, dead.ID, true)
-	if err := c.SetPermissions(ctx, id, user.Permissions); err != nil {
-		return nil, err
-	}
-	return user, nil
+	return c.EditPermissions(ctx, id, func(p *iggy.Permissions) bool {
+		allow(p, stream.ID, q.topic.Topic.ID, false)
+		allow(p, stream.ID, q.state.Topic.ID, true)
+		allow(p, stream.ID, dead.ID, true)
+		return true
+	})
 }
 
 func allow(p *iggy.Permissions, stream, topic uint32, send bool) {

@@ -62,7 +62,7 @@ func (s *Service) createStateTopic(ctx context.Context, topic *feed.Snapshot, re
 		return iggy.Errorf(iggy.Conflict, "The queue needs the name %q for its state topic, and another topic has it. Choose another name.", companion.Name)
 	}
 	// It is left from a deleted topic, a purge, or a creation that failed.
-	if err := c.DeleteTopic(ctx, ref); err != nil {
+	if _, err := c.RetireTopic(ctx, ref); err != nil {
 		return err
 	}
 	return c.CreateCompanion(ctx, ref.Stream, companion)
@@ -184,23 +184,25 @@ func (q *Queue) Update(ctx context.Context, change func(*Settings) (Policy, erro
 }
 
 // Delete deletes the queue's journal and its floors. It keeps its dead letters.
-func (q *Queue) Delete(ctx context.Context) error {
+func (q *Queue) Delete(ctx context.Context) (backend.Leftovers, error) {
 	ctx = context.WithoutCancel(ctx)
-	if err := q.deleteCompanions(ctx); err != nil {
-		return err
+	leftovers, err := q.deleteCompanions(ctx)
+	if err != nil {
+		return false, err
 	}
-	return q.deleteFloors(ctx)
+	return leftovers, q.deleteFloors(ctx)
 }
 
-func (q *Queue) deleteCompanions(ctx context.Context) error {
-	if err := q.client.DeleteTopic(ctx, q.state.Ref); err != nil {
-		return err
+func (q *Queue) deleteCompanions(ctx context.Context) (backend.Leftovers, error) {
+	leftovers, err := q.client.RetireTopic(ctx, q.state.Ref)
+	if err != nil {
+		return false, err
 	}
 	b := q.service.bookOf(q.Settings)
 	b.retire()
 	<-b.tended // so that it stores no floor after this
 	deleteIfNeverUsed(ctx, q.client, q.topic.Ref, q.DeadLetterTopic)
-	return nil
+	return leftovers, nil
 }
 
 // deleteIfNeverUsed is best effort: an empty topic that stays does no harm.
@@ -210,6 +212,6 @@ func deleteIfNeverUsed(ctx context.Context, c *backend.Client, sibling iggy.Topi
 		return
 	}
 	if topic, err := c.Topic(ctx, ref); err == nil && len(topic.Partitions) == 1 && topic.Partitions[0].End() == 0 {
-		_ = c.DeleteTopic(ctx, ref)
+		_, _ = c.RetireTopic(ctx, ref)
 	}
 }

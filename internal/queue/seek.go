@@ -9,7 +9,8 @@ import (
 )
 
 // Seek makes all before a start finished, and all from there on new. It leaves redriven messages as they are.
-func (q *Queue) Seek(ctx context.Context, start feed.Start) ([]iggy.ConsumerOffset, error) {
+// A dry run only says what that would do.
+func (q *Queue) Seek(ctx context.Context, start feed.Start, dryRun bool) ([]iggy.Move, error) {
 	if err := q.open(ctx); err != nil {
 		return nil, err
 	}
@@ -24,11 +25,24 @@ func (q *Queue) Seek(ctx context.Context, start feed.Start) ([]iggy.ConsumerOffs
 	if err != nil {
 		return nil, err
 	}
+	moves := ask(q.book, func(l *ledger) []iggy.Move { return l.movesTo(offsets) })
+	if dryRun {
+		return moves, nil
+	}
 	if err := q.store(ctx, sections); err != nil {
 		return nil, err
 	}
 	q.storeFirstFloors(ctx, q.topic, offsets)
-	return offsets, nil
+	return moves, nil
+}
+
+func (l *ledger) movesTo(offsets []iggy.ConsumerOffset) []iggy.Move {
+	moves := make([]iggy.Move, len(offsets))
+	for i, to := range offsets {
+		t := l.track(to.Partition.ID)
+		moves[i] = iggy.Move{ConsumerOffset: to, From: &iggy.Standing{Progress: iggy.Progress{Next: t.firstUnfinished()}, Lag: t.backlog(&to.Partition)}}
+	}
+	return moves
 }
 
 // startingAt returns the sections that begin a new era in every partition.

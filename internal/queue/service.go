@@ -57,8 +57,7 @@ type Service struct {
 	topicIDs *lru.Cache[iggy.TopicRef, uint32]
 	settings *lru.Cache[settingsKey, *storedAt]
 	// storing is counted for Usage.
-	storing  atomic.Int64
-	granting wait.Lock
+	storing atomic.Int64
 
 	life  context.Context
 	stop  context.CancelFunc
@@ -70,7 +69,7 @@ type Service struct {
 // New returns a running Service.
 func New(cfg Config, feeds *feed.Service) *Service {
 	const rememberedQueues = 4096
-	s := &Service{cfg: cfg, feeds: feeds, books: map[uint64]*book{}, granting: wait.NewLock()}
+	s := &Service{cfg: cfg, feeds: feeds, books: map[uint64]*book{}}
 	s.owner, s.writer = xxh3.HashString(cfg.Owner)|1, rand.Uint64()|1 // 0 is nobody
 	s.settings, _ = lru.New[settingsKey, *storedAt](rememberedQueues) // fails only for a size below 1
 	s.topicIDs, _ = lru.New[iggy.TopicRef, uint32](rememberedQueues)

@@ -15,6 +15,8 @@ type Status struct {
 	Dead                     uint64
 	// Oldest is the timestamp of the oldest unfinished message, or 0.
 	Oldest uint64
+	// Elsewhere is true while a gateway that is no peer works the queue. Only that knows what is Leased.
+	Elsewhere bool
 }
 
 // Status counts the queue's messages.
@@ -22,17 +24,34 @@ func (q *Queue) Status(ctx context.Context) (Status, error) {
 	if err := q.open(ctx); err != nil {
 		return Status{}, err
 	}
-	// Only a message that has been read is known to be waiting.
-	ahead := q.newDemand(2*intakeMessages, 4*intakeBytes, func(int) error { return nil })
-	if _, err := q.intake(ctx, ahead); err != nil {
-		return Status{}, err
-	}
 	b := q.book
 	if ask(b, func(*ledger) bool { return b.keeper != nil }) {
 		_ = q.buryDoomed(ctx) // the caller need not be allowed to
 	}
 	q.trimJournal(ctx) // which workers, in turn, need not be allowed to
+	return q.count(ctx)
+}
 
+// Observe is Status for a monitor: it writes nothing, and answers whichever gateway works the queue.
+func (q *Queue) Observe(ctx context.Context) (Status, error) {
+	q.book = q.service.bookOf(q.Settings)
+	if err := q.followJournal(ctx); err != nil {
+		return Status{}, err
+	}
+	if err := q.checkTracks(ctx); err != nil {
+		return Status{}, err
+	}
+	status, err := q.count(ctx)
+	status.Elsewhere = q.checkClaim() != nil
+	return status, err
+}
+
+func (q *Queue) count(ctx context.Context) (Status, error) {
+	// Only a message that has been read is known to be waiting.
+	ahead := q.newDemand(2*intakeMessages, 4*intakeBytes, func(int) error { return nil })
+	if _, err := q.intake(ctx, ahead); err != nil {
+		return Status{}, err
+	}
 	letters, dead, err := q.deadLetters(ctx)
 	if err != nil {
 		return Status{}, err
@@ -61,7 +80,7 @@ func (q *Queue) countTrack(ctx context.Context, id uint32, from source, into *St
 		for _, it := range t.items {
 			into.count(it)
 		}
-		cursor, oldestIsUnread = t.cursor, len(t.items) == 0 && t.hasUnread(from.partition)
+		cursor, oldestIsUnread = t.firstUnread(), len(t.items) == 0 && t.backlog(from.partition) > 0
 	})
 	if !oldestIsUnread {
 		return nil

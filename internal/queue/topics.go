@@ -11,18 +11,20 @@ import (
 
 // DeleteTopic deletes a topic, and the journals of those of its queues that the caller may delete.
 // One that stays belongs to no later topic, and is replaced when its name is needed.
-func (s *Service) DeleteTopic(ctx context.Context, c *backend.Client, ref iggy.TopicRef) error {
+func (s *Service) DeleteTopic(ctx context.Context, c *backend.Client, ref iggy.TopicRef) (backend.Leftovers, error) {
 	var queues []*Queue
 	if c.CheckQueues(ctx) == nil {
 		queues, _ = s.ofTopic(ctx, c, ref)
 	}
-	if err := c.DeleteTopic(ctx, ref); err != nil {
-		return err
+	leftovers, err := c.RetireTopic(ctx, ref)
+	if err != nil {
+		return false, err
 	}
 	for _, q := range queues {
-		_ = q.deleteCompanions(context.WithoutCancel(ctx))
+		more, _ := q.deleteCompanions(context.WithoutCancel(ctx))
+		leftovers = leftovers || more
 	}
-	return nil
+	return leftovers, nil
 }
 
 // PurgeStream purges a stream and keeps its queues, whose settings are messages too.

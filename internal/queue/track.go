@@ -79,6 +79,24 @@ func (t *track) floor() uint64 {
 	return floor
 }
 
+// firstUnread returns the offset at which reading will find something unfinished, if anything.
+func (t *track) firstUnread() uint64 {
+	for _, finished := range t.finishedAhead {
+		if finished.from <= t.cursor && t.cursor < finished.until {
+			return finished.until
+		}
+	}
+	return t.cursor
+}
+
+// firstUnfinished is floor, with what the journal says of messages that have not been read.
+func (t *track) firstUnfinished() uint64 {
+	if len(t.items) == 0 {
+		return t.firstUnread()
+	}
+	return t.floor()
+}
+
 // witnesses lists the witness and the doubts.
 func (t *track) witnesses() []iggy.Mark {
 	var marks []iggy.Mark

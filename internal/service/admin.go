@@ -16,14 +16,14 @@ type Admin interface {
 	Stream(ctx context.Context, id iggy.Identifier) (*iggy.Stream, error)
 	CreateStream(ctx context.Context, name string, id uint32) (*iggy.Stream, error)
 	RenameStream(ctx context.Context, id iggy.Identifier, name string) error
-	DeleteStream(ctx context.Context, id iggy.Identifier) error
+	RetireStream(ctx context.Context, id iggy.Identifier) (backend.Leftovers, error)
 	PurgeStream(ctx context.Context, id iggy.Identifier) error
 
 	Topics(ctx context.Context, stream iggy.Identifier) ([]iggy.Topic, error)
 	Topic(ctx context.Context, ref iggy.TopicRef) (*iggy.Topic, error)
 	CreateTopic(ctx context.Context, stream iggy.Identifier, id, partitions uint32, s iggy.TopicSettings) (*iggy.Topic, error)
 	UpdateTopic(ctx context.Context, ref iggy.TopicRef, partitions *uint32, s iggy.TopicSettings) (*iggy.Topic, error)
-	DeleteTopic(ctx context.Context, ref iggy.TopicRef) error
+	RetireTopic(ctx context.Context, ref iggy.TopicRef) (backend.Leftovers, error)
 	PurgeTopic(ctx context.Context, ref iggy.TopicRef) error
 	Resize(ctx context.Context, ref iggy.TopicRef, count uint32, deleteData bool) (*iggy.Topic, error)
 	Trim(ctx context.Context, ref iggy.TopicRef, partition, keep uint32) error
@@ -58,16 +58,26 @@ func (s *Session) Admin() (Admin, error) {
 	if err := s.allow(auth.Administer, auth.Target{}); err != nil {
 		return nil, err
 	}
-	return admin{s.client, s.service.cfg.Queues}, nil
+	return admin{s.client, s.service.cfg.Queues, s.service.cfg.DurableTopics}, nil
 }
 
 // admin leaves to the queues the operations that concern them.
 type admin struct {
 	*backend.Client
-	queues *queue.Service
+	queues        *queue.Service
+	durableTopics bool
 }
 
-func (a admin) DeleteTopic(ctx context.Context, ref iggy.TopicRef) error {
+func (a admin) CreateTopic(ctx context.Context, stream iggy.Identifier, id, partitions uint32, s iggy.TopicSettings) (*iggy.Topic, error) {
+	if a.durableTopics {
+		if err := a.PreferDurable(ctx, &s); err != nil {
+			return nil, err
+		}
+	}
+	return a.Client.CreateTopic(ctx, stream, id, partitions, s)
+}
+
+func (a admin) RetireTopic(ctx context.Context, ref iggy.TopicRef) (backend.Leftovers, error) {
 	return a.queues.DeleteTopic(ctx, a.Client, ref)
 }
 

@@ -37,6 +37,8 @@ type Config struct {
 	RateLimit float64
 	// PassTraces puts a Caller's Trace in the messages that it sends.
 	PassTraces bool
+	// DurableTopics makes new topics durable unless their creator chooses.
+	DurableTopics bool
 }
 
 // Service opens Sessions. It is safe for concurrent use.

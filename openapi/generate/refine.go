@@ -51,7 +51,7 @@ var tags = openapi3.Tags{
 	{Name: "hooks", Description: "Webhooks that the configuration file defines. A signature stands in for credentials"},
 	{Name: "users", Description: "Iggy's accounts and their rights"},
 	{Name: "tokens", Description: "Credentials other than a password"},
-	{Name: "server", Description: "Iggy's statistics, connections and nodes"},
+	{Name: "server", Description: "Lag, and Iggy's statistics, connections and nodes"},
 	{Name: "gateway", Description: "The gateway itself. These need no credentials"},
 }
 

@@ -60,7 +60,7 @@ func placeInTour(method string, op *openapi3.Operation) {
 	if caveat == spared {
 		op.Parameters[len(op.Parameters)-1].Value.Example = "retired"
 	}
-	if topics := op.Parameters.GetByInAndName("query", "topic"); topics != nil {
+	if topics := op.Parameters.GetByInAndName("query", "topic"); topics != nil && topics.Required {
 		topics.Example = []string{"orders"}
 	}
 	if example, has := bodyExamples[op.OperationID]; has {

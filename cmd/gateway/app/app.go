@@ -11,7 +11,6 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"runtime/debug"
 	"slices"
 	"sync"
 	"time"
@@ -25,17 +24,6 @@ import (
 	"iggy-gateway/internal/sandbox"
 	"iggy-gateway/middleware"
 )
-
-// version can be set with -ldflags "-X iggy-gateway/cmd/gateway/app.version=…".
-var version string
-
-// Version returns the gateway's version.
-func Version() string {
-	if info, ok := debug.ReadBuildInfo(); version == "" && ok && info.Main.Version != "(devel)" {
-		return cmp.Or(info.Main.Version, "dev")
-	}
-	return cmp.Or(version, "dev")
-}
 
 // Gateway is a running gateway.
 type Gateway struct {

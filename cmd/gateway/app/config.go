@@ -28,6 +28,8 @@ type Config struct {
 	TrustedProxy []Network `help:"Addresses or CIDRs of proxies whose X-Forwarded-For names the caller, for the log and the login throttle."`
 	ReplicaID    string    `help:"Tells replicas without --peers apart; keep it across restarts. Defaults to the host name and --listen."`
 
+	DurableTopics bool `help:"Make new topics durable unless their creator chooses, on servers that can."`
+
 	TLSCert           string `group:"TLS" help:"Certificate to serve HTTPS and HTTP/2 with. It is read again when it changes." name:"tls-cert"`
 	TLSKey            string `group:"TLS" help:"Its private key."                                                              name:"tls-key"`
 	BackendTLS        bool   `group:"TLS" help:"Use TLS towards Iggy."                                                         name:"backend-tls"`
@@ -64,7 +66,7 @@ type Config struct {
 	Drain          time.Duration `default:"20s" group:"Times" help:"How long a shutdown waits for the acks of leases that are out."`
 
 	LogLevel    slog.Level `default:"info" group:"Telemetry" help:"debug, info, warn or error. Requests are logged at info."`
-	LogFormat   string     `default:"json" enum:"json,text"  group:"Telemetry" help:"json or text."`
+	LogFormat   string     `default:"json" enum:"json,text"  group:"Telemetry" help:"json or text. Without it, a terminal gets text."`
 	Traceparent bool       `default:"true" group:"Telemetry" help:"Put a request's traceparent in the messages that it sends." negatable:""`
 }
 

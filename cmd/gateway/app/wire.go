@@ -87,6 +87,7 @@ func (g *Gateway) wire(toBackend, toPeers *tls.Config) error {
 		Owns:      owns,
 		Tokens:    auth.Tokens{Sealer: sealer},
 		MaxMemory: int(cfg.MaxMemory), MaxStreams: cfg.MaxStreams, RateLimit: cfg.RateLimit, PassTraces: cfg.Traceparent,
+		DurableTopics: cfg.DurableTopics,
 	}
 	g.api = &api.API{
 		Version: Version(), BodyTimeout: cfg.BodyTimeout, Telemetry: t, Peers: ring,

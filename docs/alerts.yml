@@ -1,0 +1,39 @@
+# Prometheus rules for iggy-gateway. The first group needs a scrape of /lag/metrics, and the second one of /metrics.
+groups:
+  - name: iggy-lag
+    rules:
+      - alert: IggyConsumerBehind
+        # A queue's delayed messages age too, so for a queue this waits until some that are due are left.
+        expr: >
+          iggy_gateway_lag_seconds > 300
+          unless iggy_gateway_lag_messages == iggy_gateway_lag_waiting_messages
+        for: 5m
+        annotations:
+          summary: "{{ $labels.kind }} {{ $labels.name }} of {{ $labels.stream }}/{{ $labels.topic }} is {{ $value | humanizeDuration }} behind"
+      - alert: IggyDeadLetters
+        expr: iggy_gateway_lag_dead_messages > 0
+        annotations:
+          summary: "queue {{ $labels.name }} of {{ $labels.stream }}/{{ $labels.topic }} has {{ $value }} dead letters"
+      - alert: IggyLagUnknown
+        expr: up{job="iggy-lag"} == 0
+        for: 5m
+        annotations:
+          summary: the lag cannot be read, so the other alerts are blind
+
+  - name: iggy-gateway
+    rules:
+      - alert: IggyGatewayFailing
+        expr: sum by (instance) (rate(http_server_request_duration_seconds_count{job="iggy-gateway", http_response_status_code=~"50[0234]"}[5m])) > 0
+        for: 10m
+        annotations:
+          summary: "{{ $labels.instance }} keeps answering with server errors"
+      - alert: IggyPushStalled
+        expr: iggy_gateway_push_stalled > 0
+        for: 10m
+        annotations:
+          summary: a push subscription is paused or failing; GET /push says why
+      - alert: IggyGatewayConfigBroken
+        expr: iggy_gateway_config_broken > 0
+        for: 5m
+        annotations:
+          summary: "{{ $labels.instance }} keeps an earlier configuration, and would not start with this one"

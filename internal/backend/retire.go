@@ -1,0 +1,89 @@
+package backend
+
+import (
+	"context"
+
+	"iggy-gateway/internal/iggy"
+)
+
+// Grants name ids, and servers give a deleted stream's or topic's id to the next. So its grants have to go with it.
+
+// Leftovers is true if grants on something that was deleted may still be there.
+type Leftovers bool
+
+// A dropFunc takes the grants on one stream or topic out of some permissions, and reports whether they had any.
+type dropFunc func(*iggy.Permissions) bool
+
+// RetireStream deletes a stream and, if the user may manage users, every grant on it.
+func (c *Client) RetireStream(ctx context.Context, id iggy.Identifier) (Leftovers, error) {
+	findGrants := func() (dropFunc, error) {
+		stream, err := c.streamNumber(ctx, id)
+		return func(p *iggy.Permissions) bool { return p.DropStream(stream) }, err
+	}
+	return c.retire(ctx, "stream "+id.String(), findGrants, func() error { return c.DeleteStream(ctx, id) })
+}
+
+// RetireTopic is RetireStream for a topic.
+func (c *Client) RetireTopic(ctx context.Context, ref iggy.TopicRef) (Leftovers, error) {
+	findGrants := func() (dropFunc, error) {
+		stream, err := c.streamNumber(ctx, ref.Stream)
+		if err != nil {
+			return nil, err
+		}
+		topic, err := c.Topic(ctx, ref)
+		return func(p *iggy.Permissions) bool { return p.DropTopic(stream, topic.ID) }, err
+	}
+	what := "topic " + ref.Topic.String() + " of stream " + ref.Stream.String()
+	return c.retire(ctx, what, findGrants, func() error { return c.DeleteTopic(ctx, ref) })
+}
+
+func (c *Client) streamNumber(ctx context.Context, id iggy.Identifier) (uint32, error) {
+	if number, is := id.Number(); is {
+		return number, nil
+	}
+	stream, err := c.Stream(ctx, id)
+	if err != nil {
+		return 0, err
+	}
+	return stream.ID, nil
+}
+
+// retire finds the holders before the deletion, so that it never takes a grant from somebody who got it for the id's next owner.
+func (c *Client) retire(ctx context.Context, what string, findGrants func() (dropFunc, error), remove func() error) (Leftovers, error) {
+	var holders []uint32
+	drop, obstacle := findGrants()
+	if obstacle == nil {
+		holders, obstacle = c.holdersOf(ctx, drop)
+	}
+	if err := remove(); err != nil {
+		return false, err
+	}
+	for _, holder := range holders {
+		_, err := c.EditPermissions(context.WithoutCancel(ctx), iggy.Number(holder), drop)
+		if err != nil && iggy.CodeOf(err) != iggy.UserNotFound {
+			obstacle = err
+		}
+	}
+	if obstacle != nil {
+		c.backend.cfg.Logger.Warn("any grants on what was deleted stay, and pass to the next with its id", "deleted", what, "error", obstacle)
+	}
+	return obstacle != nil, nil
+}
+
+func (c *Client) holdersOf(ctx context.Context, drop dropFunc) (holders []uint32, _ error) {
+	users, err := c.Users(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, listed := range users {
+		user, err := c.GetUser(ctx, iggy.Number(listed.ID))
+		switch {
+		case iggy.CodeOf(err) == iggy.UserNotFound:
+		case err != nil:
+			return holders, err
+		case user.Permissions != nil && drop(user.Permissions):
+			holders = append(holders, user.ID)
+		}
+	}
+	return holders, nil
+}

@@ -1,0 +1,22 @@
+package iggy
+
+// Lag is how far behind a group or a queue is.
+type Lag struct {
+	// Stream has an id if the user may not read its name.
+	Stream      Identifier
+	Topic, Name string
+	// Known is false if the server does not tell Messages and Oldest.
+	Known    bool
+	Messages uint64
+	// Oldest is the timestamp of the oldest unfinished message, or 0.
+	Oldest uint64
+	// Queue is nil for a group.
+	Queue *QueueCounts
+}
+
+// QueueCounts are what only a queue has.
+type QueueCounts struct {
+	// Leased is nil if another gateway has the leases.
+	Leased        *uint64
+	Waiting, Dead uint64
+}

@@ -1,0 +1,177 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"iggy-gateway/internal/auth"
+	"iggy-gateway/internal/contain"
+	"iggy-gateway/internal/iggy"
+	"iggy-gateway/internal/queue"
+)
+
+// A LagQuery says whose lag is wanted. The zero value wants that of all.
+type LagQuery struct {
+	Stream *iggy.Identifier
+	// Topics narrows a Stream.
+	Topics []iggy.Identifier
+	// AskOwner, if set, gets the status of a queue from the peer that its key picks. It reports false if there is none.
+	AskOwner func(ctx context.Context, key string, ref iggy.QueueRef) (queue.Status, bool)
+}
+
+// Lags returns that of every group and queue which the caller may see, in the order of their names. It joins no group.
+func (s *Session) Lags(ctx context.Context, query LagQuery) ([]iggy.Lag, error) {
+	if err := s.allow(auth.Administer, auth.Target{}); err != nil {
+		return nil, err
+	}
+	places, err := s.placesOf(ctx, query)
+	if err != nil {
+		return nil, err
+	}
+	// Finding a topic's groups comes before measuring them, so that a topic with a hundred is no slower than a hundred topics.
+	measures, err := gather(ctx, places, s.measuresAt)
+	if err != nil {
+		return nil, err
+	}
+	lags, err := gather(ctx, measures, func(ctx context.Context, m measure) ([]iggy.Lag, error) {
+		lag, err := m(ctx, query)
+		return []iggy.Lag{lag}, err
+	})
+	slices.SortStableFunc(lags, func(a, b iggy.Lag) int {
+		return cmp.Or(strings.Compare(a.Stream.String(), b.Stream.String()), strings.Compare(a.Topic, b.Topic), strings.Compare(a.Name, b.Name))
+	})
+	return lags, err
+}
+
+// gather works on a few items at a time, and joins their results in order. It leaves out an item that is gone, or hidden from the caller.
+func gather[Item, Result any](ctx context.Context, items []Item, work func(context.Context, Item) ([]Result, error)) ([]Result, error) {
+	const sideBySide = 16
+	results := make([][]Result, len(items))
+	all, ctx := errgroup.WithContext(ctx)
+	all.SetLimit(sideBySide)
+	for i, item := range items {
+		all.Go(func() error {
+			result, err := contain.Call(func() ([]Result, error) { return work(ctx, item) })
+			if iggy.Unseen(err) {
+				return nil
+			}
+			results[i] = result
+			return err
+		})
+	}
+	err := all.Wait()
+	return slices.Concat(results...), err
+}
+
+// A place is a topic, with the names of its queues.
+type place struct {
+	ref    iggy.TopicRef
+	queues []string
+}
+
+func (s *Session) placesOf(ctx context.Context, query LagQuery) ([]place, error) {
+	if query.Stream != nil {
+		stream, err := s.byNameIfAllowed(ctx, *query.Stream)
+		if err != nil {
+			return nil, err
+		}
+		return s.placesIn(ctx, stream, query.Topics)
+	}
+	streams, err := s.client.VisibleStreams(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return gather(ctx, streams, func(ctx context.Context, stream iggy.Stream) ([]place, error) {
+		return s.placesIn(ctx, nameOrNumber(stream.Name, stream.ID), nil)
+	})
+}
+
+func nameOrNumber(name string, number uint32) iggy.Identifier {
+	if id, err := iggy.Name(name); err == nil {
+		return id
+	}
+	return iggy.Number(number)
+}
+
+func (s *Session) byNameIfAllowed(ctx context.Context, id iggy.Identifier) (iggy.Identifier, error) {
+	if _, byName := id.Name(); byName {
+		return id, nil
+	}
+	stream, err := s.client.Stream(ctx, id)
+	if err != nil {
+		return id, unlessRefused(err)
+	}
+	return nameOrNumber(stream.Name, stream.ID), nil
+}
+
+// placesIn returns all that the caller may see in a stream, or only some topics.
+func (s *Session) placesIn(ctx context.Context, stream iggy.Identifier, only []iggy.Identifier) ([]place, error) {
+	topics, err := s.client.VisibleTopics(ctx, stream)
+	if err != nil {
+		return nil, err
+	}
+	queuesOf := map[uint32][]string{}
+	for _, topic := range topics {
+		if owner, name, isState := queue.ParseStateTopic(topic.Name); isState {
+			queuesOf[owner] = append(queuesOf[owner], name)
+		}
+	}
+	var places []place
+	for _, topic := range topics {
+		if only == nil || slices.ContainsFunc(only, func(id iggy.Identifier) bool { return id.Matches(topic.ID, topic.Name) }) {
+			places = append(places, place{iggy.TopicRef{Stream: stream, Topic: nameOrNumber(topic.Name, topic.ID)}, queuesOf[topic.ID]})
+		}
+	}
+	return places, nil
+}
+
+// A measure finds the lag of one group or queue.
+type measure func(context.Context, LagQuery) (iggy.Lag, error)
+
+func (s *Session) measuresAt(ctx context.Context, at place) (measures []measure, _ error) {
+	if s.client.CheckQueues(ctx) == nil {
+		for _, name := range at.queues {
+			measures = append(measures, func(ctx context.Context, query LagQuery) (iggy.Lag, error) {
+				return s.queueLag(ctx, iggy.QueueRef{TopicRef: at.ref, Queue: name}, query)
+			})
+		}
+	}
+	groups, err := s.client.GroupsIfAny(ctx, at.ref)
+	if err != nil || len(groups) == 0 {
+		return measures, err
+	}
+	seen, err := s.service.cfg.Feeds.Topic(ctx, s.client, at.ref)
+	for _, listed := range groups {
+		measures = append(measures, func(ctx context.Context, _ LagQuery) (iggy.Lag, error) {
+			status, err := s.service.cfg.Groups.StatusOf(ctx, seen, &listed)
+			return iggy.Lag{Stream: at.ref.Stream, Topic: seen.Name(), Name: listed.Name, Known: status.Known, Messages: status.Lag, Oldest: status.Oldest}, err
+		})
+	}
+	return measures, err
+}
+
+func (s *Session) queueLag(ctx context.Context, ref iggy.QueueRef, query LagQuery) (iggy.Lag, error) {
+	q, err := s.service.cfg.Queues.Find(ctx, s.client, ref)
+	if err != nil {
+		return iggy.Lag{}, err
+	}
+	status, answered := queue.Status{}, false
+	elsewhere := s.mayBeElsewhere() && !s.service.cfg.Owns(q.Key())
+	if elsewhere && query.AskOwner != nil {
+		status, answered = query.AskOwner(ctx, q.Key(), ref)
+	}
+	if !answered {
+		status, err = q.Observe(ctx)
+		status.Elsewhere = status.Elsewhere || elsewhere
+	}
+	counts := &iggy.QueueCounts{Waiting: status.Waiting, Dead: status.Dead}
+	if !status.Elsewhere {
+		counts.Leased = &status.Leased
+	}
+	topic, _ := ref.Topic.Name()
+	return iggy.Lag{Stream: ref.Stream, Topic: topic, Name: ref.Queue, Known: true, Messages: status.Backlog, Oldest: status.Oldest, Queue: counts}, err
+}

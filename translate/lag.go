@@ -1,0 +1,105 @@
+package translate
+
+import (
+	"io"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"iggy-gateway/internal/iggy"
+	"iggy-gateway/internal/queue"
+)
+
+// Lag is how far behind a consumer group or a queue is.
+type Lag struct {
+	// The stream's name, or its id in digits for a caller who may not read the name.
+	Stream string `json:"stream" example:"shop"`
+	Topic  string `json:"topic" example:"orders"`
+	Name   string `json:"name" example:"billing"`
+	// Either group or queue.
+	Kind string `json:"kind" example:"queue"`
+	// Where to ask for more.
+	Path string `json:"path" example:"/streams/shop/topics/orders/queues/billing"`
+	// Unfinished messages. Null for a group on dialect 0.0, unless the caller's members own its partitions.
+	Lag *int64 `json:"lag" extensions:"x-nullable" example:"120"`
+	// The age of the oldest of them, or 0 if there is none. Null likewise.
+	LagSeconds *float64 `json:"lag_seconds" extensions:"x-nullable" example:"42.5"`
+	// For a queue, unless a gateway that is no peer has its leases.
+	Leased *int64 `json:"leased,omitempty" example:"30"`
+	// For a queue.
+	Waiting *int64 `json:"waiting,omitempty" example:"2"`
+	// For a queue.
+	Dead *int64 `json:"dead,omitempty" example:"1"`
+} // @name Lag
+
+// NewLags translates a list, with the ages at one moment.
+func NewLags(lags []iggy.Lag, now time.Time) []Lag {
+	return mapped(lags, func(l *iggy.Lag) Lag { return newLag(l, now) })
+}
+
+func newLag(l *iggy.Lag, now time.Time) Lag {
+	stream, byName := l.Stream.Name()
+	if !byName {
+		stream = l.Stream.String()
+	}
+	topicPath := "/streams/" + segmentOf(l.Stream) + "/topics/" + Segment(l.Topic)
+	lag := Lag{Stream: stream, Topic: l.Topic, Name: l.Name, Kind: "group", Path: topicPath + "/consumer-groups/" + Segment(l.Name)}
+	if l.Known {
+		lag.Lag, lag.LagSeconds = new(safe(l.Messages)), new(secondsSince(l.Oldest, now))
+	}
+	if counts := l.Queue; counts != nil {
+		lag.Kind, lag.Path = "queue", topicPath+"/queues/"+Segment(l.Name)
+		lag.Waiting, lag.Dead = new(safe(counts.Waiting)), new(safe(counts.Dead))
+		if counts.Leased != nil {
+			lag.Leased = new(safe(*counts.Leased))
+		}
+	}
+	return lag
+}
+
+func secondsSince(timestamp uint64, now time.Time) float64 {
+	if timestamp == 0 {
+		return 0
+	}
+	age := max(now.Sub(time.UnixMicro(int64(timestamp))), 0) // Iggy's clock may be ahead
+	return float64(age.Milliseconds()) / 1000
+}
+
+func segmentOf(id iggy.Identifier) string {
+	if name, byName := id.Name(); byName {
+		return Segment(name)
+	}
+	return id.String()
+}
+
+// QueuePath returns the path of a queue.
+func QueuePath(ref iggy.QueueRef) string {
+	return "/streams/" + segmentOf(ref.Stream) + "/topics/" + segmentOf(ref.Topic) + "/queues/" + Segment(ref.Queue)
+}
+
+// ReadQueueStatus reads a peer's QueueDetails.
+func ReadQueueStatus(reply io.Reader) (queue.Status, error) {
+	var details QueueDetails
+	err := json.UnmarshalRead(reply, &details)
+	return queue.Status{
+		Backlog: uint64(details.Backlog), Leased: uint64(details.Leased), Waiting: uint64(details.Waiting),
+		Dead: uint64(details.Dead), Oldest: uint64(orZero(details.OldestTimestamp)),
+	}, err
+}
+
+// LagScope reads the stream and the topics to which a query narrows the list. Both may be nil.
+func LagScope(q *Query) (stream *iggy.Identifier, topics []iggy.Identifier, err error) {
+	text, hasStream := q.Text("stream")
+	_, hasTopics := q.Text(topicParameter)
+	switch {
+	case !hasStream && hasTopics:
+		return nil, nil, iggy.Invalid(iggy.InvalidParameter, topicParameter, "needs stream too")
+	case !hasStream:
+		return nil, nil, nil
+	}
+	id, err := Identifier("stream", text)
+	if err == nil && hasTopics {
+		topics, err = q.Topics()
+	}
+	return &id, topics, err
+}
