@@ -1,66 +1,77 @@
 // Shows the page that the session and the address call for.
 
-import { Client } from "./api.js";
-import { streamsPage, topicsPage } from "./browse.js";
-import { button, h } from "./dom.js";
-import { currentNames, linkTo } from "./route.js";
-import { currentSession, setSession } from "./session.js";
-import { signInPage } from "./signin.js";
-import { topicPage } from "./topic.js";
+import { Client } from "./lib/api.js";
+import { button, h, replace } from "./lib/dom.js";
+import { link, tabs } from "./lib/layout.js";
+import { nameOf } from "./lib/names.js";
+import { clearNews } from "./lib/notices.js";
+import { Page } from "./lib/page.js";
+import { keepFresh } from "./lib/refresh.js";
+import { fingerprint } from "./lib/rights.js";
+import { currentRoute } from "./lib/route.js";
+import { currentSession, setSession } from "./lib/session.js";
+import { signInPage } from "./pages/signin.js";
+import { pageAt, sections } from "./routes.js";
+
+/** @typedef {import("./lib/session.js").Session} Session */
 
 const header = /** @type {HTMLElement} */ (document.querySelector("header"));
 const main = /** @type {HTMLElement} */ (document.querySelector("main"));
 
 /** Aborting it ends the requests and timers of the page on show. */
-let page = new AbortController();
+let shown = new AbortController();
 
 /**
- * @param {import("./session.js").Session | null} session
+ * @param {Session | null} session
  * @param {string} [reason]
  */
 function changeSession(session, reason) {
   setSession(session);
+  clearNews();
   render(reason);
 }
 
-/** @param {string[]} names */
-function breadcrumbs(names) {
-  return h("nav", { "aria-label": "Breadcrumb" }, h("ol", {}, ...["Streams", ...names].map((name, depth) =>
-    h("li", {}, h("a", { href: linkTo(...names.slice(0, depth)), "aria-current": depth === names.length && "page" }, name)))));
+const brand = () => h("span", { class: "brand" }, h("img", { src: "/console/icon.svg", alt: "", width: 24, height: 24 }), h("span", {}, "Iggy console"));
+
+/** Draws the page again when the user's rights change, so that it offers what they now allow. @param {Page} page */
+function followRights(page) {
+  const { session } = page;
+  const drawnFor = fingerprint(session.me.permissions);
+  keepFresh(page.signal, async () => {
+    session.me = await page.client.get("/me");
+    if (currentSession() !== session) return;
+    setSession(session);
+    if (fingerprint(session.me.permissions) !== drawnFor && !main.querySelector("dialog")) render();
+  }, () => {});
 }
 
 /** @param {string} reason why the user has to sign in again */
 function render(reason = "") {
-  page.abort();
-  page = new AbortController();
-  const { signal } = page;
+  shown.abort();
+  shown = new AbortController();
+  const { signal } = shown;
   const session = currentSession();
-  const brand = h("span", { class: "brand" }, h("img", { src: "/console/icon.svg", alt: "", width: 24, height: 24 }), "Iggy console");
-  const docs = h("a", { href: "/docs", class: "docs" }, "API docs");
-
   if (!session) {
     document.title = "Sign in · Iggy console";
-    header.replaceChildren(brand, docs);
-    main.replaceChildren(signInPage(reason, changeSession));
+    replace(header, brand());
+    replace(main, signInPage(reason, signal, changeSession));
     main.querySelector("input")?.focus();
     return;
   }
 
-  const client = new Client({
-    authorization: session.authorization,
-    signal,
-    onRefused: (problem) => {
-      if (currentSession() === session) changeSession(null, `You were signed out. ${problem.message}`);
-    },
-  });
-  const names = currentNames();
-  const [stream, topic] = names;
-  document.title = `${names.join(" / ") || "Streams"} · Iggy console`;
-  header.replaceChildren(brand, breadcrumbs(names), docs, h("span", { class: "user" }, session.username), button("Sign out", () => changeSession(null)));
-  if (topic) main.replaceChildren(topicPage(client, signal, stream, topic));
-  else if (stream) main.replaceChildren(topicsPage(client, signal, stream));
-  else main.replaceChildren(streamsPage(client, signal));
-  main.querySelector("h1")?.focus();
+  const onRefused = () => currentSession() === session && changeSession(null, "You were signed out, as your password or token is no longer valid.");
+  const { parts, parameters } = currentRoute();
+  const page = new Page(new Client({ authorization: session.authorization, signal, onRefused }), session, signal, parameters);
+  replace(header,
+    brand(),
+    tabs("Sections", sections.map(({ name, part }) => ({ name, path: `/${part}`, current: part === (parts[0] ?? "") }))),
+    h("div", { class: "account" }, h("a", { href: "/docs" }, "API docs"), link("/access", nameOf(session.me.username)), button("Sign out", () => changeSession(null))));
+  replace(main, pageAt(page, parts));
+  followRights(page);
+
+  const heading = main.querySelector("h1");
+  document.title = `${heading?.textContent} · Iggy console`;
+  heading?.focus();
 }
 
 window.addEventListener("hashchange", () => render());

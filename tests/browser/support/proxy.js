@@ -18,6 +18,13 @@ async function listen(server) {
   return /** @type {import("node:net").AddressInfo} */ (server.address()).port;
 }
 
+export async function freePort() {
+  const probe = createServer();
+  const port = await listen(probe);
+  await once(probe.close(), "close");
+  return port;
+}
+
 /**
  * Serves a page on an origin of its own, and returns that origin.
  * @param {TestContext} t
@@ -40,9 +47,7 @@ export async function servePage(t, html, mint) {
  */
 export async function startNginx(t, upstream) {
   assert.ok(process.env.NGINX, "NGINX must name its binary; tests/browser/run finds it");
-  const probe = createServer();
-  const port = await listen(probe);
-  await once(probe.close(), "close");
+  const port = await freePort();
   const folder = await mkdtemp(join(tmpdir(), "nginx"));
   const temporaries = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map((kind) => `${kind}_temp_path ${kind};`).join(" ");
   await writeFile(join(folder, "nginx.conf"), `daemon off; master_process off; pid pid; events {}

@@ -1,8 +1,8 @@
 // Who is signed in. sessionStorage survives a reload and goes with the tab.
 
-/** @typedef {{authorization: string, username: string}} Session */
+/** @typedef {{authorization: string, me: import("./shapes.js").UserDetails, dialect: string}} Session */
 
-const key = "iggy-console-session";
+const key = "iggy-console-session-2";
 
 /** @type {Session | null} */
 let current = null;

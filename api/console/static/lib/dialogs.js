@@ -1,0 +1,87 @@
+// Forms in modal dialogs.
+
+import { button, h, say } from "./dom.js";
+import { field, form, input, submitButton } from "./forms.js";
+import { nameOf } from "./names.js";
+import { tell, warn } from "./notices.js";
+import { explain } from "./problem.js";
+
+/** @typedef {import("./dom.js").Child} Child */
+/**
+ * @typedef {object} Outcome
+ * @property {Child[]} [said] what was done
+ * @property {() => void} [next] happens only if the user has waited for the outcome
+ */
+/** @typedef {{title: string, fields: Child[], label: string, danger?: boolean, wide?: boolean, submit: () => Promise<Outcome> | Outcome}} Dialog */
+
+/**
+ * @param {string} title
+ * @param {boolean | undefined} wide
+ * @param {Child[]} content
+ */
+function show(title, wide, ...content) {
+  const dialog = h("dialog", { "aria-label": title, class: wide && "wide" }, h("h2", {}, title), ...content);
+  dialog.addEventListener("close", () => dialog.remove());
+  document.querySelector("main")?.append(dialog);
+  dialog.showModal();
+  return dialog;
+}
+
+/**
+ * The dialog closes once `submit` succeeds. A request cannot be called back, so one whose dialog is closed meanwhile still reports its outcome.
+ * @param {Dialog} spec
+ */
+export function openDialog({ title, fields, label, danger, wide, submit }) {
+  const cancel = button("Cancel", () => dialog.close());
+  const isOpen = () => dialog.open && dialog.isConnected;
+
+  async function finish() {
+    say(cancel, "Close without waiting");
+    try {
+      const { said, next } = await submit();
+      const waited = isOpen();
+      dialog.close();
+      if (said) tell(...said);
+      if (waited) next?.();
+    } catch (error) {
+      say(cancel, "Cancel");
+      if (isOpen()) throw error;
+      warn(`${title}: ${explain(error)}`);
+    }
+  }
+
+  const dialog = show(title, wide, form(fields, submitButton(label, danger ? "danger" : "primary"), finish, cancel));
+  return dialog;
+}
+
+/**
+ * Asks for a name to be typed before something that cannot be undone.
+ * @param {Omit<Dialog, "fields" | "danger"> & {name: string, consequence: string}} spec
+ */
+export function confirmByName({ name, consequence, submit, ...rest }) {
+  const typed = input({ required: true });
+  const fields = [h("p", {}, `${consequence} This cannot be undone. To confirm, type `, h("strong", {}, nameOf(name)), "."), field("Name", typed)];
+  openDialog({
+    ...rest, fields, danger: true,
+    submit() {
+      if (typed.value !== name) throw new Error("That is not its name, so nothing was done.");
+      return submit();
+    },
+  });
+}
+
+/**
+ * Shows a secret that cannot be looked up later.
+ * @param {string} title
+ * @param {string} secret
+ * @param {string[]} remarks
+ */
+export function showSecret(title, secret, remarks = []) {
+  const box = h("textarea", { readonly: true, rows: 3 }, secret);
+  const copy = button("Copy", () => {
+    box.select();
+    say(copy, document.execCommand("copy") ? "Copied" : "Press Ctrl+C");
+  }, { class: "primary" });
+  const dialog = show(title, false, field("Token", box, "It is shown only now."), ...remarks.map((remark) => h("p", { class: "remark" }, remark)),
+    h("div", { class: "actions" }, copy, button("Done", () => dialog.close())));
+}

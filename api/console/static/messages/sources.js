@@ -1,0 +1,179 @@
+// Reads a topic's history a message at a time, in either direction. A read that fails can be tried again, and loses nothing.
+
+import { query } from "../lib/api.js";
+
+/** @typedef {import("../lib/shapes.js").Message} Message */
+/** @typedef {import("../lib/shapes.js").PartitionRead} PartitionRead */
+/** @typedef {Record<string, string | number | undefined>} Parameters */
+/** @typedef {(parameters: Parameters, cancel: AbortSignal) => Promise<PartitionRead>} ReadPartition */
+/**
+ * @typedef {object} Source
+ * @property {Message[]} ready what has been read, in the order to show it
+ * @property {boolean} exhausted whether that is all
+ * @property {(cancel: AbortSignal) => Promise<void>} fetch reads on, which may find nothing yet
+ */
+
+const rewritten = () => new Error("The topic was purged or has lost messages since this list began. Press Show to start again.");
+
+/** @implements {Source} */
+export class Forward {
+  /** @type {Message[]} */
+  ready = [];
+  exhausted = false;
+  #read;
+  #position;
+  #count;
+  /** @type {Message | undefined} */
+  #last;
+
+  /**
+   * @param {ReadPartition} read
+   * @param {Parameters} start
+   * @param {number} count to read at a time
+   */
+  constructor(read, start, count) {
+    this.#read = read;
+    this.#position = start;
+    this.#count = count;
+  }
+
+  /** @param {AbortSignal} cancel */
+  async fetch(cancel) {
+    // The last message is read once more, to see that its offset still means it.
+    const last = this.#last;
+    const reply = await this.#read({ ...this.#position, count: this.#count + (last ? 1 : 0) }, cancel);
+    const [first] = reply.messages;
+    if (last && (!first || first.offset === last.offset && first.timestamp !== last.timestamp)) throw rewritten();
+    const fresh = reply.messages.filter(({ offset }) => !last || offset > last.offset);
+    this.ready.push(...fresh);
+    this.exhausted = reply.caught_up;
+    this.#last = fresh.at(-1); // none if the last alone has filled the reply
+    this.#position = { offset: this.#last?.offset ?? reply.next_offset };
+  }
+}
+
+/**
+ * Iggy reads only forwards, so this reads one stretch after another, each before the last.
+ * @implements {Source}
+ */
+export class Backward {
+  /** @type {Message[]} */
+  ready = [];
+  exhausted = false;
+  #read;
+  #count;
+  /** The offset before which nothing has been read, or undefined at first. @type {number | undefined} */
+  #before;
+  #stretch;
+  #oldestTimestamp = Infinity;
+
+  /**
+   * @param {ReadPartition} read
+   * @param {number} count to read at a time
+   */
+  constructor(read, count) {
+    this.#read = read;
+    this.#count = count;
+    this.#stretch = count;
+  }
+
+  /** @param {AbortSignal} cancel */
+  async fetch(cancel) {
+    const from = this.#before === undefined ? undefined : Math.max(this.#before - this.#stretch, 0);
+    let reply = await this.#read({ ...(from === undefined ? { last: this.#count } : { offset: from }), count: this.#count }, cancel);
+    const before = this.#before ?? reply.current_offset + 1;
+    if (reply.current_offset + 1 < before) throw rewritten();
+    const read = [...reply.messages];
+    while (reply.next_offset < before && !reply.caught_up) {
+      reply = await this.#read({ offset: reply.next_offset, count: Math.min(before - reply.next_offset, 1000) }, cancel);
+      read.push(...reply.messages);
+    }
+    const found = read.filter(({ offset }) => offset < before);
+    if (found.some(({ timestamp }) => timestamp > this.#oldestTimestamp)) throw rewritten();
+
+    // Nothing was found in a hole, or before the oldest that is kept. Longer steps soon tell which.
+    this.#stretch = found.length === 0 ? 4 * this.#stretch : this.#count;
+    this.#before = from ?? found[0]?.offset ?? before;
+    this.#oldestTimestamp = found[0]?.timestamp ?? this.#oldestTimestamp;
+    this.exhausted = this.#before === 0;
+    this.ready = this.ready.concat(found.reverse());
+  }
+}
+
+/**
+ * Has the gateway look through a topic, or one partition, for what meets a condition.
+ * @implements {Source}
+ */
+export class Search {
+  /** @type {Message[]} */
+  ready = [];
+  exhausted = false;
+  scanned = 0;
+  /** Whether messages were deleted before the search reached them. */
+  missedSome = false;
+  #client;
+  #path;
+  #position;
+  #asked;
+
+  /**
+   * @param {import("../lib/api.js").Client} client
+   * @param {string} path of the messages
+   * @param {Parameters} start
+   * @param {{where: string, count: number}} asked
+   */
+  constructor(client, path, start, asked) {
+    this.#client = client;
+    this.#path = path;
+    this.#position = start;
+    this.#asked = asked;
+  }
+
+  /** @param {AbortSignal} cancel */
+  async fetch(cancel) {
+    /** @type {PartitionRead | import("../lib/shapes.js").TopicRead} */
+    const reply = await this.#client.get(this.#path + query({ ...this.#position, ...this.#asked, format: "text" }), cancel);
+    this.ready.push(...reply.messages.sort((a, b) => a.timestamp - b.timestamp));
+    this.exhausted = reply.caught_up;
+    this.scanned += reply.scanned;
+    this.missedSome ||= "gaps" in reply && reply.gaps.length > 0;
+    this.#position = "cursor" in reply ? { cursor: reply.cursor } : { offset: reply.next_offset };
+  }
+}
+
+/** Takes messages from several sources, in the order of their times. */
+export class Merge {
+  #sources;
+  #direction;
+
+  /**
+   * @param {Source[]} sources
+   * @param {1 | -1} direction -1 for the newest first
+   */
+  constructor(sources, direction) {
+    this.#sources = sources;
+    this.#direction = direction;
+  }
+
+  get exhausted() {
+    return this.#sources.every(({ ready, exhausted }) => exhausted && ready.length === 0);
+  }
+
+  /** Returns the next message, or undefined if there is none or some source has to be read first. */
+  take() {
+    if (this.#starved().length > 0) return undefined;
+    const key = (/** @type {Source} */ { ready }) => (ready.length > 0 ? this.#direction * ready[0].timestamp : Infinity);
+    return this.#sources.reduce((best, source) => (key(source) < key(best) ? source : best), this.#sources[0])?.ready.shift();
+  }
+
+  /** Reads on in a few of the sources that have run dry. Even after a failure, none is still being read. @param {AbortSignal} cancel */
+  async fetch(cancel) {
+    const sideBySide = 24;
+    const results = await Promise.allSettled(this.#starved().slice(0, sideBySide).map((source) => source.fetch(cancel)));
+    for (const result of results) if (result.status === "rejected") throw result.reason;
+  }
+
+  #starved() {
+    return this.#sources.filter(({ ready, exhausted }) => ready.length === 0 && !exhausted);
+  }
+}

@@ -1,0 +1,37 @@
+// Purging and deleting, which streams and topics have in common.
+
+import { confirmByName } from "../lib/dialogs.js";
+import { button, h } from "../lib/dom.js";
+import { card, note } from "../lib/layout.js";
+import { nameOf } from "../lib/names.js";
+import { go } from "../lib/route.js";
+
+/**
+ * @param {import("../lib/page.js").Page} page
+ * @param {{kind: "stream" | "topic", name: string, path: string, above: string}} target above is the page to go to once it is deleted
+ */
+export function dangerCard({ client, offers }, { kind, name, path, above }) {
+  /**
+   * @param {string} verb
+   * @param {string} consequence
+   * @param {() => Promise<import("../lib/dialogs.js").Outcome>} submit
+   */
+  function offer(verb, consequence, submit) {
+    const title = `${verb} ${kind}`;
+    return h("div", { class: "offer" }, note(consequence), button(title, () => confirmByName({ title, label: verb, name, consequence, submit }), { class: "risky" }));
+  }
+
+  async function purge() {
+    await client.write("POST", `${path}/purge`);
+    return { said: ["Purged ", nameOf(name), "."] };
+  }
+
+  async function remove() {
+    await client.write("DELETE", path);
+    return { said: ["Deleted ", nameOf(name), "."], next: () => go(above) };
+  }
+
+  return card("Cannot be undone", [],
+    offers.purge && offer("Purge", `Purging deletes all of the ${kind}'s messages and stored offsets.`, purge),
+    offer("Delete", `Deleting takes the ${kind}'s ${kind === "stream" ? "topics, " : ""}messages, groups and queues with it.`, remove));
+}

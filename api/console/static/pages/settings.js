@@ -1,0 +1,38 @@
+// A topic's settings.
+
+import { durationField, sizeField } from "../lib/amounts.js";
+import { h } from "../lib/dom.js";
+import { field, form, input, submitButton } from "../lib/forms.js";
+import { card, note } from "../lib/layout.js";
+import { tell } from "../lib/notices.js";
+import { go, streamPath } from "../lib/route.js";
+import { dangerCard } from "./danger.js";
+
+/**
+ * @param {import("../lib/page.js").Page} page
+ * @param {import("./place.js").Place} place
+ * @param {import("../lib/shapes.js").TopicDetails} topic
+ * @returns {import("./topic.js").Tab}
+ */
+export function settingsTab(page, place, topic) {
+  const name = input({ required: true, value: topic.name });
+  const expiry = durationField("Keep messages for", topic.message_expiry, "never");
+  const size = sizeField("Keep at most", topic.max_size_bytes);
+  const { retention } = page.offers;
+
+  async function save() {
+    const limits = retention ? { message_expiry: expiry.read(), max_size_bytes: size.read() } : {};
+    await page.client.write("PATCH", place.path, { name: name.value, ...limits });
+    tell("Saved.");
+    go(`${place.beside(name.value).path}/settings`);
+  }
+
+  const fields = [
+    field("Name", name, "Programs that use the old name stop finding the topic."),
+    ...(retention ? [expiry.element, size.element, note("Iggy deletes old messages by whole segments, so it keeps somewhat more.")] : []),
+  ];
+  const element = h("div", { class: "narrow stack" },
+    card("Settings", [], form(fields, submitButton("Save"), save)),
+    dangerCard(page, { kind: "topic", name: topic.name, path: place.path, above: streamPath(place.stream) }));
+  return { element };
+}
