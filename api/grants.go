@@ -67,7 +67,7 @@ func (t grantTarget) resolve(taken map[uint32]bool, lookUp func(iggy.Identifier)
 		return nil, err
 	}
 	if taken[id] {
-		return nil, iggy.Invalid(iggy.InvalidField, t.field, "is that of an earlier grant too. Each must be unique, so join the two")
+		return nil, iggy.Invalid(iggy.InvalidField, t.field, "is given twice. Join the two grants")
 	}
 	taken[id] = true
 	return &id, nil

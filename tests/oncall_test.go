@@ -178,7 +178,7 @@ func TestGrantsByName(t *testing.T) {
 			w.onTopic("typo", "read_topic"):      {"streams[0].topics[0].topic", "does not exist"},
 			`{"streams":[{"read_stream":true}]}`: {"stream_id", "required"},
 			strings.Replace(shown.json("permissions").Raw, path.Base(topic), path.Base(other), 1):           {"whose id is"},
-			fmt.Sprintf(`{"streams":[{"stream":%q},{"stream_id":%s}]}`, w.name, w.get(w.stream).text("id")): {"streams[1].stream", "unique"},
+			fmt.Sprintf(`{"streams":[{"stream":%q},{"stream_id":%s}]}`, w.name, w.get(w.stream).text("id")): {"streams[1].stream", "twice"},
 		} {
 			w.do(http.MethodPut, "/users/"+name+rights, body).problem(422, "invalid_field", words...)
 		}

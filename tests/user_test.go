@@ -61,7 +61,7 @@ func granted(prefix string, value gjson.Result) (rights []string) {
 	value.ForEach(func(key, item gjson.Result) bool {
 		if path := prefix + "/" + key.String(); item.IsObject() || item.IsArray() {
 			rights = append(rights, granted(path, item)...)
-		} else if item.Raw != "false" {
+		} else if item.Raw != "false" && key.Str != "gone" {
 			rights = append(rights, path+"="+item.Raw)
 		}
 		return true
@@ -71,15 +71,16 @@ func granted(prefix string, value gjson.Result) (rights []string) {
 
 func TestPermissionsRoundTrip(t *testing.T) {
 	everywhere(t, func(t *testing.T, w *world) {
+		// No stream has these ids, so no other test deletes one and takes its grants along.
 		for _, permissions := range []string{
 			`{}`,
 			`{"global":{"manage_servers":true,"read_users":true,"send_messages":true}}`,
-			`{"streams":[{"stream_id":1,"read_stream":true}]}`,
-			`{"streams":[{"stream_id":1,"topics":[{"topic_id":2,"poll_messages":true}]}]}`,
+			`{"streams":[{"stream_id":901,"read_stream":true}]}`,
+			`{"streams":[{"stream_id":901,"topics":[{"topic_id":2,"poll_messages":true}]}]}`,
 			`{"global":{"read_servers":true},"streams":[
-				{"stream_id":1,"manage_topics":true,"topics":[{"topic_id":1,"read_topic":true},{"topic_id":2,"manage_topic":true},{"topic_id":9,"send_messages":true}]},
-				{"stream_id":2,"poll_messages":true},
-				{"stream_id":7,"manage_stream":true,"topics":[{"topic_id":3,"send_messages":true},{"topic_id":4,"poll_messages":true}]}]}`,
+				{"stream_id":901,"manage_topics":true,"topics":[{"topic_id":1,"read_topic":true},{"topic_id":2,"manage_topic":true},{"topic_id":9,"send_messages":true}]},
+				{"stream_id":902,"poll_messages":true},
+				{"stream_id":907,"manage_stream":true,"topics":[{"topic_id":3,"send_messages":true},{"topic_id":4,"poll_messages":true}]}]}`,
 		} {
 			want := granted("", gjson.Parse(permissions))
 			_, name := w.user(permissions)

@@ -112,6 +112,10 @@ func (c *Client) CreateToken(ctx context.Context, name string, lifetime uint64) 
 	} else if srv.Has(conn.CountsWholeSeconds) && lifetime != iggy.Unlimited { // whole seconds, and 0 would be endless
 		lifetime = min(max(lifetime, 1e6), math.MaxUint32*1e6)
 	}
+	// A busy server has the command repeated, and then a name that was taken before cannot be told from one that it has just taken.
+	if tokens, err := c.Tokens(ctx); err == nil && slices.ContainsFunc(tokens, func(t iggy.AccessToken) bool { return t.Name == name }) {
+		return "", iggy.Errorf(iggy.TokenExists, "You have a token with this name. Delete it first, or choose another name.")
+	}
 	cmd := &wire.CreateToken{Name: name, Lifetime: lifetime}
 	r := onServer(cmd)
 	err := c.do(ctx, r)

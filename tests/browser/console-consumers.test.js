@@ -51,7 +51,7 @@ asEverybody("a group: who is stuck, skipping the poison, and a replay with its p
     method: "POST", headers: { authorization: `Basic ${btoa("worker:iggy")}` }, body: '{"count": 2, "worker": "host-3", "lease": "10m"}',
   })).json();
   await receive();
-  await showsRows(page, "Leases", [/^0 \| 2 to 3 \| worker \| host-3 \| 1 \| \d+ s \| \d+ min/]);
+  await showsRows(page, "Leases", [/^Partition 0 \| 2 to 3 \| worker \| host-3 \| 1 \| \d+ s \| \d+ min/]);
   await showsRows(page, "Members", [/\| 0$/]);
   await page.getByRole("img", { name: /^Peak [35] since/ }).waitFor();
 
@@ -66,7 +66,7 @@ asEverybody("a group: who is stuck, skipping the poison, and a replay with its p
 
   await click(page, "Seek");
   await fill(page, { "Go to": "The end" });
-  await showsRows(page, "What will change", [/^0 \| 2 \| 0 \| skip 2$/]);
+  await showsRows(page, "What will change", [/^Partition 0 \| 2 \| 0 \| skip 2$/]);
   await fill(page, { "Go to": "A time" });
   await sees(page, "3 messages to replay, 0 to skip.");
   assert.equal((await gateway.call("GET", `${group}/offsets/0`)).lag, 2);

@@ -13,7 +13,7 @@ export const bar = (value, full) => h("meter", { value, max: Math.max(full, 1), 
 /** @typedef {{at: number, value: number}} Point */
 
 const [width, height, margin] = [600, 90, 3];
-const shortestSpanMillis = 60_000;
+const shortestSpanMillis = 20_000;
 const longestSpanMillis = 15 * 60_000;
 /** The line is broken where nothing was measured for so long. */
 const breakMillis = 15_000;

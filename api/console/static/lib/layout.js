@@ -66,15 +66,17 @@ export const facts = (...pairs) => h("dl", { class: "facts" },
   ...pairs.filter(([, value]) => value).map(([label, value]) => h("div", {}, h("dt", {}, label), h("dd", {}, value))));
 
 /**
- * It scrolls sideways where it does not fit.
+ * On a phone each row becomes a block, whose cells carry their headings.
  * @param {string} label
  * @param {string[]} headings one that starts with ">" is that of a column of figures
  * @param {Child[][]} rows the first cell names the row
  */
 export function table(label, headings, rows) {
   const classes = headings.map((heading) => heading.startsWith(">") && "figure");
-  const head = headings.map((heading, i) => h("th", { scope: "col", class: classes[i] }, heading.replace(">", "")));
-  const body = rows.map((cells) => h("tr", {}, ...cells.map((cell, i) => h(i === 0 ? "th" : "td", { scope: i === 0 && "row", class: classes[i] }, cell))));
+  const names = headings.map((heading) => heading.replace(">", ""));
+  const head = names.map((name, i) => h("th", { scope: "col", class: classes[i] }, name));
+  const body = rows.map(([name, ...cells]) => h("tr", {},
+    h("th", { scope: "row" }, name), ...cells.map((cell, i) => h("td", { class: classes[i + 1], "data-label": names[i + 1] }, cell))));
   return h("div", { class: "scroll", role: "group", "aria-label": label, tabindex: 0 }, h("table", {}, h("thead", {}, h("tr", {}, ...head)), h("tbody", {}, ...body)));
 }
 

@@ -48,7 +48,7 @@ export class DeadLetters {
     if (queue.dead === 0) return card("Dead letters", [], empty("None.", "A message that runs out of attempts, or is rejected, shows here with its error."));
     return card("Dead letters", [button("Redrive", () => this.#openRedrive(queue))],
       h("ol", { class: "messages" }, ...this.#oldest.map((letter) => row(topic, letter))),
-      h("div", { class: "foot" }, note(`The oldest ${number(this.#oldest.length)} of ${number(queue.dead)}.`), link(topic.path, "Browse and search all")));
+      h("div", { class: "foot" }, note(queue.dead > this.#oldest.length && `The oldest ${number(this.#oldest.length)} of ${number(queue.dead)}.`), link(topic.path, "Browse and search all")));
   }
 
   /** @param {Queue} queue */

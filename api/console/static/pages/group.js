@@ -53,7 +53,7 @@ function openSkip({ client }, place, { path, offset, offerForce, onMoved }) {
  * @param {Loaded["leases"]} leases
  */
 const leaseTable = (place, leases) => table("Leases", ["Partition", "Offsets", "User", ...leaseHeadings], leases.map((lease) => [
-  String(lease.partition_id),
+  `Partition ${lease.partition_id}`,
   link(place.messagePath({ partition_id: lease.partition_id, offset: lease.first_offset }), `${lease.first_offset} to ${lease.last_offset}`),
   nameOf(lease.user),
   ...leaseCells(lease),
@@ -61,7 +61,7 @@ const leaseTable = (place, leases) => table("Leases", ["Partition", "Offsets", "
 
 /** @param {Loaded["group"]} group */
 const membersCard = ({ members }) => card("Members", [], members.length === 0 ? empty("No member is attached.")
-  : table("Members", ["Member", "Partitions"], members.map(({ id, partitions }) => [String(id), partitions.join(", ") || "none"])));
+  : table("Members", ["Member", "Partitions"], members.map(({ id, partitions }) => [`Member ${id}`, partitions.join(", ") || "none"])));
 
 /**
  * @param {Page} page
@@ -89,7 +89,7 @@ export function groupPage(page, place, part) {
   function offsetTable(offsets) {
     const worst = Math.max(...offsets.map(({ lag }) => lag));
     return table("Offsets", ["Partition", ">Behind", ">Done through", ">Next message"], offsets.map((offset) => [
-      String(offset.partition_id),
+      `Partition ${offset.partition_id}`,
       h("span", { class: "measured lag" }, bar(offset.lag, worst), number(offset.lag)),
       String(offset.stored_offset ?? "–"),
       offset.lag === 0 ? "–" : h("span", { class: "tools" },

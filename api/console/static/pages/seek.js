@@ -29,7 +29,7 @@ function totals(moves) {
 
 /** @param {Offset[]} moves */
 const preview = (moves) => h("div", {}, h("p", {}, h("strong", {}, totals(moves))), table("What will change", ["Partition", ">Behind now", ">Afterwards", ">Effect"],
-  moves.map((move) => [String(move.partition_id), move.previous ? number(move.previous.lag) : "unknown", number(move.lag), effectOf(move)])));
+  moves.map((move) => [`Partition ${move.partition_id}`, move.previous ? number(move.previous.lag) : "unknown", number(move.lag), effectOf(move)])));
 
 /** The choice that lets a move of a group go through its running workers. */
 export const forceChoice = () => checkbox("Force", false, "Go through the workers that are attached by the gateway, and end their leases.");
