@@ -166,7 +166,8 @@ asEverybody("the tail accounts for every message through a pause, an outage and 
   await tail.getByText("back").hover();
   const flood = numbered("flood", 750);
   await again.send(flood);
-  await page.getByRole("button", { name: "Show 750 new messages" }).waitFor();
+  await page.getByRole("button", { name: "Show 750 new messages" }).hover();
+  await page.waitForTimeout(300); // a few chances to draw
   assert.equal((await payloads(tail))[0], "back");
   await click(page, "Show 750 new messages");
   await tail.getByText("582 earlier ones have left this list").waitFor();

@@ -101,6 +101,13 @@ consoleTest("a page recovers when its topic or a right comes back, and says what
   await gateway.call("PUT", "/users/clerk/permissions", permissions);
   await isLive(page);
 
+  // The right follows a topic that somebody else renames.
+  await page.goto(`${gateway.url}/console#/streams/shop/topics/purchases/live`);
+  await sees(page, "You have no rights on this topic.");
+  await gateway.call("PATCH", orders, { name: "purchases" });
+  await isLive(page);
+  await gateway.call("PATCH", "/streams/shop/topics/purchases", { name: "orders" });
+
   await click(page, "Sign out");
   await openTail(page, gateway);
   await gateway.call("DELETE", orders);

@@ -7,7 +7,7 @@ import { nameOf } from "./lib/names.js";
 import { clearNews } from "./lib/notices.js";
 import { Page } from "./lib/page.js";
 import { keepFresh } from "./lib/refresh.js";
-import { fingerprint } from "./lib/rights.js";
+import { differ } from "./lib/rights.js";
 import { currentRoute } from "./lib/route.js";
 import { currentSession, setSession } from "./lib/session.js";
 import { signInPage } from "./pages/signin.js";
@@ -36,12 +36,12 @@ const brand = () => h("span", { class: "brand" }, h("img", { src: "/console/icon
 /** Draws the page again when the user's rights change, so that it offers what they now allow. @param {Page} page */
 function followRights(page) {
   const { session } = page;
-  const drawnFor = fingerprint(session.me.permissions);
+  const drawnFor = session.me.permissions;
   keepFresh(page.signal, async () => {
-    session.me = await page.client.get("/me");
+    await page.reloadRights();
     if (currentSession() !== session) return;
     setSession(session);
-    if (fingerprint(session.me.permissions) !== drawnFor && !main.querySelector("dialog")) render();
+    if (differ(drawnFor, session.me.permissions) && !main.querySelector("dialog")) render();
   }, () => {});
 }
 

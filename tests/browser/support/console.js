@@ -111,6 +111,7 @@ export async function fill(page, values, submit) {
 export async function signIn(page, gateway, path = "/", username = "iggy", password = "iggy") {
   await page.goto(`${gateway.url}/console#${path}`);
   await fill(page, { Username: username, Password: password }, "Sign in");
+  await page.mouse.move(0, 0); // a list holds still under the pointer
 }
 
 /** @type {(page: Page, gateway: {url: string}) => Promise<void>} */

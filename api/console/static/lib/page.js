@@ -25,6 +25,11 @@ export class Page {
     return allows(this.session.me.permissions, action, stream, topic);
   }
 
+  /** Brings the user's rights up to date. They go by name, so that a rename changes them too. */
+  async reloadRights() {
+    this.session.me = await this.client.get("/me");
+  }
+
   /** What the server offers. The API refuses the rest too, but a form should not ask for it. */
   get offers() {
     const { dialect } = this.session;

@@ -17,7 +17,7 @@ const wordings = {
 };
 
 /** Puts field names into words, and leaves what is quoted as it is. @param {string} text */
-const plainly = (text) => text.replace(/"[^"]*"|\bmessages\[0\]\.|\b[a-z]+(?:_[a-z]+)+\b/g, (match) => {
+const plainly = (text) => text.replace(/"[^"]*"|\bmessages\[0\]\.|\b[a-z]+(?:_[a-z\d]+)+\b/g, (match) => {
   if (match.startsWith('"')) return match;
   return match.startsWith("messages[") ? "" : match.replaceAll("_", " ");
 });

@@ -43,5 +43,19 @@ export function allows(permissions, action, stream, topic) {
   return [permissions.global, ...onStream, ...onTopic].some((grant) => allowedBy[action].some((right) => grant[right] === true));
 }
 
-/** Is the same for permissions that differ only in the names of what they are for. @param {Permissions} permissions */
-export const fingerprint = (permissions) => JSON.stringify(permissions, (key, value) => (["stream", "topic", "gone"].includes(key) ? undefined : value));
+/** @param {Permissions} permissions */
+const withoutNames = (permissions) => JSON.stringify(permissions, (key, value) => (["stream", "topic", "gone"].includes(key) ? undefined : value));
+
+/** @param {Permissions} permissions */
+const namesIn = (permissions) => permissions.streams.flatMap((g) => [g.stream, ...g.topics.map(({ topic }) => topic)]).filter((name) => name !== undefined);
+
+/**
+ * Tells whether a page that was drawn for some permissions may offer the wrong things under others. A name that
+ * vanishes is no such change, as the page says for itself that its stream or topic is gone.
+ * @param {Permissions} before
+ * @param {Permissions} now
+ */
+export function differ(before, now) {
+  const known = new Set(namesIn(before));
+  return withoutNames(before) !== withoutNames(now) || namesIn(now).some((name) => !known.has(name));
+}

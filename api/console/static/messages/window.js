@@ -19,6 +19,8 @@ export class MessageWindow {
 
   #list = h("ol", { class: "messages tail", tabindex: 0, "aria-label": "Messages, newest first" });
   #held = button("", () => this.#show(), { class: "primary held", hidden: true });
+  /** It has the button too, which would otherwise vanish as the pointer or the focus moves onto it. */
+  #frame = h("div", {}, this.#held, this.#list);
   #tally = h("span");
   element;
 
@@ -28,7 +30,7 @@ export class MessageWindow {
    */
   constructor(place, signal) {
     this.#place = place;
-    this.element = h("div", { class: "window" }, this.#held, this.#list,
+    this.element = h("div", { class: "window" }, this.#frame,
       h("p", { class: "note" }, this.#tally, "All are in ", link(place.path, "Messages"), ". Reading here moves no consumer."));
     // A busy topic is drawn a few times a second, not once a message.
     const timer = setInterval(() => this.#draw(), drawMillis);
@@ -54,7 +56,7 @@ export class MessageWindow {
   /** The list holds still while somebody reads it. */
   #draw() {
     if (this.#undrawn === 0) return;
-    const mustHoldStill = this.#list.childElementCount > 0 && (this.#list.scrollTop > 0 || isBeingRead(this.#list));
+    const mustHoldStill = this.#list.childElementCount > 0 && (this.#list.scrollTop > 0 || isBeingRead(this.#frame));
     if (!mustHoldStill) return this.#show();
     say(this.#held, `Show ${counted(this.#undrawn, "new message")}`);
     this.#held.hidden = false;

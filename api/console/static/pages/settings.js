@@ -24,6 +24,7 @@ export function settingsTab(page, place, topic) {
     const limits = retention ? { message_expiry: expiry.read(), max_size_bytes: size.read() } : {};
     await page.client.write("PATCH", place.path, { name: name.value, ...limits });
     tell("Saved.");
+    await page.reloadRights();
     go(`${place.beside(name.value).path}/settings`);
   }
 

@@ -67,6 +67,7 @@ function settings(page, stream) {
     async function rename() {
       await page.client.write("PATCH", path, { name: typed.value });
       tell("Saved.");
+      await page.reloadRights();
       go(`${streamPath(segment(typed.value))}/settings`);
     }
     return h("div", { class: "narrow stack" },
