@@ -98,6 +98,7 @@ func TestPartitions(t *testing.T) {
 		w.put(topic+"/partitions", `{"partitions_count":5000}`).problem(422, "too_many_partitions")
 		w.get(w.partition(topic, 3) + "/messages").holds("kept")
 		w.put(topic+"/partitions", `{"partitions_count":0,"delete_data":true}`).is(200).has("partitions", "[]")
+		w.get(topic).has("[messages_count,size_bytes]", "[0,0]")
 		w.post(topic+"/messages", `{"messages":[{"payload_text":"x","key":"k"}]}`).problem(409, "no_partitions")
 		w.post(topic+"/messages", `{"messages":[{"payload_text":"x"}]}`).problem(409, "no_partitions")
 		w.get(topic+"/messages").holds().has("caught_up", "true")

@@ -59,9 +59,15 @@ func NewTopic(t *iggy.Topic) Topic {
 // NewTopics translates a list.
 func NewTopics(topics []iggy.Topic) []Topic { return mapped(topics, NewTopic) }
 
-// NewTopicDetails translates a topic with its partitions.
+// NewTopicDetails translates a topic with its partitions. It adds up their counters, since a server's own totals can include deleted ones.
 func NewTopicDetails(t *iggy.Topic) TopicDetails {
-	return TopicDetails{NewTopic(t), mapped(t.Partitions, func(p *iggy.Partition) Partition {
+	summed := *t
+	summed.Size, summed.Messages = 0, 0
+	for _, p := range t.Partitions {
+		summed.Size += p.Size
+		summed.Messages += p.Messages
+	}
+	return TopicDetails{NewTopic(&summed), mapped(t.Partitions, func(p *iggy.Partition) Partition {
 		return Partition{p.ID, safe(p.CreatedAt), p.Segments, safe(p.CurrentOffset), safe(p.Size), safe(p.Messages)}
 	})}
 }

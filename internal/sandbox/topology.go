@@ -227,6 +227,11 @@ func (c *conn) addPartitions(t *topic, count uint32) {
 func (c *conn) dropPartitions(t *topic, count int) {
 	keep := len(t.partitions) - count
 	for _, p := range t.partitions[keep:] {
+		if c.model.Version == wire.V09 && !c.model.released { // its totals go on counting what is deleted
+			lost := p.record()
+			t.Size += lost.Size
+			t.Messages += lost.Messages
+		}
 		if c.model.Version == wire.V09 {
 			p.fadesAt = time.Now().Add(lag)
 			c.ghosts[[3]uint32{t.stream.ID, t.ID, p.id}] = p
