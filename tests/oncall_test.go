@@ -162,7 +162,7 @@ func TestADryRunMovesNothing(t *testing.T) {
 }
 
 func TestGrantsByName(t *testing.T) {
-	everywhere(t, func(t *testing.T, w *world) {
+	everywhere(t, func(_ *testing.T, w *world) {
 		topic, other := w.topic(1), w.topic(1)
 		user, name := w.user(w.onTopic(topic, "read_topic", "send_messages"))
 		user.post(topic+"/messages/raw", "x").is(201)
