@@ -34,6 +34,10 @@ func workingQueue(handle func(*call, service.QueueWorker) error) func(*call) err
 	return atOwner((*call).queueRef, (*service.Session).WorkQueue, handle)
 }
 
+func ackingInQueue(handle func(*call, service.QueueAcker) error) func(*call) error {
+	return atOwner((*call).queueRef, (*service.Session).AckInQueue, handle)
+}
+
 func atOwner[Ref, Found any](ref func(*call) Ref, find func(*service.Session, context.Context, Ref) (Found, error), handle func(*call, Found) error) func(*call) error {
 	return func(c *call) error {
 		if _, err := c.smallBody(); err != nil { // first, since it may have to be forwarded

@@ -58,7 +58,7 @@ func (s *leaseSink) AddLeased(partition uint32, m feed.Message, lease *queue.Lea
 // @Failure 409 {object} translate.Problem "lease_lost, with results: a seek or a purge has voided some receipts. Or wrong_replica"
 // @Failure 501 {object} translate.Problem "Servers before 0.8.0 have no queues"
 // @Router /streams/{stream}/topics/{topic}/queues/{queue}/ack [post]
-func (a *API) ackInQueue(c *call, q service.QueueWorker) error {
+func (a *API) ackInQueue(c *call, q service.QueueAcker) error {
 	_, receipts, err := decodeWithReceipts[translate.QueueAckRequest](c)
 	if err != nil {
 		return err

@@ -136,7 +136,7 @@ func (a *API) routes() []route {
 		{method: patch, pattern: queuePath, handle: managingQueue(a.updateQueue)},
 		{method: del, pattern: queuePath, handle: managingQueue(a.deleteQueue)},
 		{method: post, pattern: queuePath + "/receive", handle: workingQueue(a.receiveFromQueue), action: work},
-		{method: post, pattern: queuePath + "/ack", handle: workingQueue(a.ackInQueue), action: work},
+		{method: post, pattern: queuePath + "/ack", handle: ackingInQueue(a.ackInQueue), action: work},
 		{method: post, pattern: queuePath + "/release", handle: workingQueue(a.releaseInQueue), action: work},
 		{method: post, pattern: queuePath + "/reject", handle: workingQueue(a.rejectInQueue), action: work},
 		{method: post, pattern: queuePath + "/extend", handle: workingQueue(a.extendInQueue), action: work},

@@ -276,6 +276,39 @@ func TestConcurrentAcksShareOneWrite(t *testing.T) {
 	})
 }
 
+// The acks of a busy queue rest on lookups that can be older than a purge.
+func TestAcksAroundAPurgeFinishNothingThatComesAfterIt(t *testing.T) {
+	withQueues(t, func(t *testing.T, w *world) {
+		if !w.canPurge() {
+			t.Skip("this server cannot purge")
+		}
+		topic := w.topic(1)
+		queue := w.queue(topic)
+		w.send(topic, 0, "A", "B")
+		receipts := w.take(queue, "A", "B").receipts()
+		ackAfterPurgeBy := func(purger caller) *reply {
+			together(16, func(int) *reply { return w.fast().get(queue + "/leases") })
+			purger.post(topic+"/purge", "").is(204)
+			w.send(topic, 0, "A", "B")
+			return w.verb(queue+"/ack", receipts)
+		}
+		elsewhere := w.replica()
+		for range 3 {
+			ackAfterPurgeBy(w.caller).problem(409, "lease_lost")
+			receipts = w.take(queue, "A", "B").receipts()
+
+			require.Contains(t, []int{200, 409}, ackAfterPurgeBy(elsewhere.caller).status)
+			receipts = w.take(queue, "A", "B").receipts()
+
+			require.Contains(t, []int{200, 409}, ackAfterPurgeBy(elsewhere.caller).status)
+			w.main.kill()
+			w.main = w.replica("--replica-id", "same")
+			w.caller = w.main.caller
+			receipts = w.take(queue, "A", "B").receipts()
+		}
+	}, "--replica-id", "same")
+}
+
 func TestAMessageToManyWaitingQueueWorkersCostsFewCommands(t *testing.T) {
 	realOr(t, anyModel, func(t *testing.T, w *world) {
 		w.needQueues()

@@ -44,6 +44,8 @@ type Backend struct {
 	dialer   *conn.Dialer
 	throttle *throttle
 	claims   claims
+	// purgedAt is when the last purge through this gateway ended, or nil.
+	purgedAt atomic.Pointer[time.Time]
 	// editingRights is held from reading a user's permissions to storing them.
 	editingRights wait.Lock
 

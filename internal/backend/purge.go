@@ -45,6 +45,12 @@ func (c *Client) PurgeStream(ctx context.Context, id iggy.Identifier) error {
 	return c.purge(ctx, onStream(&wire.PurgeStream{Stream: id}, id), everyTopic, targets)
 }
 
+// PurgedSince reports whether a purge of any topic through this gateway has ended after a time.
+func (c *Client) PurgedSince(since time.Time) bool {
+	ended := c.backend.purgedAt.Load()
+	return ended != nil && ended.After(since)
+}
+
 // purge holds back this gateway's sends to the topics until they are empty.
 func (c *Client) purge(ctx context.Context, r *request, topics topicIdentity, targets []purgeTarget) error {
 	srv, err := c.server(ctx)
@@ -59,6 +65,7 @@ func (c *Client) purge(ctx context.Context, r *request, topics topicIdentity, ta
 		return err
 	}
 	defer claim.release()
+	defer func() { c.backend.purgedAt.Store(new(time.Now())) }()
 	ctx = context.WithoutCancel(ctx) // the claim must stand until the server is done
 
 	// oldest has the time of each partition's first message, or 0 if it has none.

@@ -39,6 +39,9 @@ type book struct {
 	// buryAfter spaces the tries at a dead-letter topic that fails.
 	buryAfter time.Time
 
+	// policyAt is when the ledger's policy was looked up.
+	policyAt time.Time
+
 	usedAt, workedAt time.Time
 	// receivers counts the receives that wait.
 	receivers int
@@ -48,13 +51,13 @@ type book struct {
 }
 
 // bookOf returns a queue's book, and makes an empty one if there is none.
-func (s *Service) bookOf(settings *Settings) *book {
+func (s *Service) bookOf(q *Queue) *book {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	b := s.books[settings.ID]
+	b := s.books[q.ID]
 	if b == nil {
 		b = &book{
-			service: s, id: settings.ID, ledger: newLedger(s.cfg.MaxUnfinished), gathering: map[*backend.Client]*write{}, tended: make(chan struct{}),
+			service: s, id: q.ID, ledger: newLedger(s.cfg.MaxUnfinished), gathering: map[*backend.Client]*write{}, tended: make(chan struct{}),
 			line: wait.NewLock(), editing: wait.NewLock(), burying: wait.NewLock(), reading: wait.NewLock(), writing: wait.NewLock(),
 		}
 		s.books[b.id] = b
@@ -64,7 +67,10 @@ func (s *Service) bookOf(settings *Settings) *book {
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.ledger.policy, b.usedAt = settings.Policy, time.Now()
+	b.usedAt = time.Now()
+	if q.asked.After(b.policyAt) { // a request that looked earlier must not bring an old policy back
+		b.ledger.policy, b.policyAt = q.Policy, q.asked
+	}
 	return b
 }
 

@@ -48,7 +48,7 @@ func (b *book) working() bool {
 
 // open brings the book up to date with Iggy. It fails while another gateway works the queue.
 func (q *Queue) open(ctx context.Context) error {
-	q.book = q.service.bookOf(q.Settings)
+	q.book = q.service.bookOf(q)
 	return q.catchUp(ctx)
 }
 

@@ -32,15 +32,27 @@ type lookupKey struct {
 
 // Find looks a queue up with the caller's rights. Concurrent callers share the commands.
 func (s *Service) Find(ctx context.Context, c *backend.Client, ref iggy.QueueRef) (*Queue, error) {
-	shared, err := s.lookups.Get(ctx, lookupKey{c, ref}, s.lookUp)
+	key := lookupKey{c, ref}
+	found, err := s.lookups.Get(ctx, key, s.lookUp)
 	if err != nil {
 		return nil, err
 	}
-	own := *shared
-	return &own, nil
+	return s.recent.take(key, found), nil
 }
 
-func (s *Service) lookUp(ctx context.Context, key lookupKey) (*Queue, error) {
+// FindToAck is Find for a caller who will only ack. On a busy queue it costs no command.
+//
+// An ack hands nothing out, Iggy checks the caller's rights at its write, and its record names the messages that it rests on.
+// So all that it can miss is another client's purge in the last moment. It then answers for messages that are gone either way.
+func (s *Service) FindToAck(ctx context.Context, c *backend.Client, ref iggy.QueueRef) (*Queue, error) {
+	recalled := s.recent.recall(lookupKey{c, ref})
+	if recalled != nil && !c.PurgedSince(recalled.asked) {
+		return recalled, nil
+	}
+	return s.Find(ctx, c, ref)
+}
+
+func (s *Service) lookUp(ctx context.Context, key lookupKey) (*lookup, error) {
 	c, ref, asked := key.client, key.ref, time.Now()
 	// The state topic is named after the topic's id. With the id that it had last time, the two can be read side by side.
 	formerID, seenBefore := s.topicIDs.Get(ref.TopicRef)
@@ -73,7 +85,7 @@ func (s *Service) lookUp(ctx context.Context, key lookupKey) (*Queue, error) {
 	if !state.stored.belongsTo(topic.Topic) {
 		return nil, errNoQueue(ref.TopicRef, ref.Queue)
 	}
-	return &Queue{Settings: state.stored.Settings, service: s, client: c, topic: topic, state: state.seen, asked: asked}, nil
+	return &lookup{queue: Queue{Settings: state.stored.Settings, service: s, client: c, topic: topic, state: state.seen, asked: asked}}, nil
 }
 
 func (s *Service) topicWithQueues(ctx context.Context, c *backend.Client, ref iggy.TopicRef) (*feed.Snapshot, error) {

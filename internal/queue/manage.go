@@ -167,7 +167,7 @@ func (s *Service) inStream(ctx context.Context, c *backend.Client, stream iggy.I
 
 // Update changes the policy. It holds for leases and delays that begin afterwards.
 func (q *Queue) Update(ctx context.Context, change func(*Settings) (Policy, error)) (*Settings, error) {
-	b := q.service.bookOf(q.Settings)
+	b := q.service.bookOf(q)
 	if err := b.editing.Queue(ctx); err != nil {
 		return nil, err
 	}
@@ -198,7 +198,7 @@ func (q *Queue) deleteCompanions(ctx context.Context) (backend.Leftovers, error)
 	if err != nil {
 		return false, err
 	}
-	b := q.service.bookOf(q.Settings)
+	b := q.service.bookOf(q)
 	b.retire()
 	<-b.tended // so that it stores no floor after this
 	deleteIfNeverUsed(ctx, q.client, q.topic.Ref, q.DeadLetterTopic)

@@ -53,7 +53,8 @@ type Service struct {
 	// owner and writer sign the journal's records.
 	owner, writer uint64
 
-	lookups  wait.Lookups[lookupKey, *Queue]
+	lookups  wait.Lookups[lookupKey, *lookup]
+	recent   recentLookups
 	topicIDs *lru.Cache[iggy.TopicRef, uint32]
 	settings *lru.Cache[settingsKey, *storedAt]
 	// storing is counted for Usage.

@@ -34,7 +34,7 @@ func (q *Queue) Status(ctx context.Context) (Status, error) {
 
 // Observe is Status for a monitor: it writes nothing, and answers whichever gateway works the queue.
 func (q *Queue) Observe(ctx context.Context) (Status, error) {
-	q.book = q.service.bookOf(q.Settings)
+	q.book = q.service.bookOf(q)
 	if err := q.followJournal(ctx); err != nil {
 		return Status{}, err
 	}

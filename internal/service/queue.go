@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"iggy-gateway/internal/auth"
+	"iggy-gateway/internal/backend"
 	"iggy-gateway/internal/iggy"
 	"iggy-gateway/internal/queue"
 )
@@ -17,28 +18,41 @@ type QueueWorker struct {
 
 // WorkQueue finds a queue for a caller who is to work in it.
 func (s *Session) WorkQueue(ctx context.Context, ref iggy.QueueRef) (QueueWorker, error) {
-	q, err := s.findQueue(ctx, auth.Consume, ref, true)
+	q, err := s.findQueue(ctx, auth.Consume, ref, (*queue.Service).Find, true)
+	return QueueWorker{s, q}, err
+}
+
+// A QueueAcker only finishes a queue's messages.
+type QueueAcker interface {
+	Ack(ctx context.Context, receipts []queue.Receipt) (queue.Outcomes, error)
+}
+
+// AckInQueue is WorkQueue for a caller who will only ack, which can cost less.
+func (s *Session) AckInQueue(ctx context.Context, ref iggy.QueueRef) (QueueAcker, error) {
+	q, err := s.findQueue(ctx, auth.Consume, ref, (*queue.Service).FindToAck, true)
 	return QueueWorker{s, q}, err
 }
 
 // ManageQueue finds a queue for a caller who is to see or change it.
 func (s *Session) ManageQueue(ctx context.Context, ref iggy.QueueRef) (*queue.Queue, error) {
-	return s.findQueue(ctx, auth.Administer, ref, true)
+	return s.findQueue(ctx, auth.Administer, ref, (*queue.Service).Find, true)
 }
 
 // ManageQueueOnce is ManageQueue for a change that must not be repeated if a replica dies over it.
 func (s *Session) ManageQueueOnce(ctx context.Context, ref iggy.QueueRef) (*queue.Queue, error) {
-	return s.findQueue(ctx, auth.Administer, ref, false)
+	return s.findQueue(ctx, auth.Administer, ref, (*queue.Service).Find, false)
 }
 
+type queueFinder func(*queue.Service, context.Context, *backend.Client, iggy.QueueRef) (*queue.Queue, error)
+
 // findQueue succeeds only on the replica that has the queue's leases.
-func (s *Session) findQueue(ctx context.Context, action auth.Action, ref iggy.QueueRef, repeatable bool) (*queue.Queue, error) {
+func (s *Session) findQueue(ctx context.Context, action auth.Action, ref iggy.QueueRef, find queueFinder, repeatable bool) (*queue.Queue, error) {
 	target := onTopic(ref.TopicRef)
 	target.Queue = ref.Queue
 	if err := s.allow(action, target); err != nil {
 		return nil, err
 	}
-	q, err := s.service.cfg.Queues.Find(ctx, s.client, ref)
+	q, err := find(s.service.cfg.Queues, ctx, s.client, ref)
 	if err != nil || !s.mayBeElsewhere() {
 		return q, err
 	}
