@@ -2,6 +2,7 @@ package translate
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"io"
 	"strings"
@@ -74,6 +75,22 @@ func fuzzShape[T any](t *testing.T, body []byte, use func(*T) error) {
 	callersFault(t, err)
 }
 
+// withIDs stands in for the routes' lookup of names, which gives every grant an id or refuses the request.
+func withIDs(p *Permissions) *Permissions {
+	if p == nil {
+		return nil
+	}
+	for i := range p.Streams {
+		stream := &p.Streams[i]
+		stream.StreamID = cmp.Or(stream.StreamID, new(uint32))
+		for n := range stream.Topics {
+			topic := &stream.Topics[n]
+			topic.TopicID = cmp.Or(topic.TopicID, new(uint32))
+		}
+	}
+	return p
+}
+
 func FuzzRequestBodies(f *testing.F) {
 	for _, body := range []string{
 		`{"name":"a","message_expiry":"1h30m","max_size_bytes":0,"options":{"a":null}}`, `{"count":1,"wait":0.5,"lease":"never","format":"json"}`,
@@ -89,8 +106,8 @@ func FuzzRequestBodies(f *testing.F) {
 		fuzzShape(t, body, func(r *ReceiveRequest) error { _, _, err := r.Resolve(testLimits); return err })
 		fuzzShape(t, body, func(r *SeekRequest) error { _, err := r.Resolve(); return err })
 		fuzzShape(t, body, func(r *CreateTokenRequest) error { _, _, err := r.Resolve(); return err })
-		fuzzShape(t, body, func(r *Permissions) error { require.True(t, r.Same(r.Grants())); return nil })
-		fuzzShape(t, body, func(r *CreateUserRequest) error { r.Permissions.Grants(); return nil })
+		fuzzShape(t, body, func(r *Permissions) error { require.True(t, r.Same(withIDs(r).Grants())); return nil })
+		fuzzShape(t, body, func(r *CreateUserRequest) error { withIDs(r.Permissions).Grants(); return nil })
 		fuzzShape[AckRequest](t, body, nil)
 
 		var q Query
