@@ -8,6 +8,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -218,6 +220,36 @@ func TestRetriesEndInADeadLetterThatCanBeRedriven(t *testing.T) {
 		w.counts(queue, 0, 0, 0, 0)
 		w.counts(other, 4, 0, 0, 0)
 		w.get(topic).has("messages_count", "4")
+	})
+}
+
+func TestAMessageIsCountedWhileItDiesAndIsRedriven(t *testing.T) {
+	realOr(t, anyModel, func(t *testing.T, w *world) {
+		w.needQueues()
+		topic := w.topic(1)
+		queue := w.queue(topic)
+		w.send(topic, 0, "poison")
+		var over atomic.Bool
+		defer over.Store(true)
+		var missed atomic.Int32
+		var monitors sync.WaitGroup
+		for range 8 {
+			monitors.Go(func() {
+				for !over.Load() {
+					status := w.fast().try(http.MethodGet, queue, "")
+					if status.status == 200 && status.int("backlog")+status.int("dead") == 0 {
+						missed.Add(1)
+					}
+				}
+			})
+		}
+		for range 100 {
+			w.fast().verb(queue+"/reject", w.fast().take(queue, "poison").receipts()).is(200)
+			w.fast().post(queue+"/redrive", "").has("count", "1")
+		}
+		over.Store(true)
+		monitors.Wait()
+		require.Zero(t, missed.Load(), "replies that had it neither in the backlog nor among the dead")
 	})
 }
 

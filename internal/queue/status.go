@@ -52,11 +52,11 @@ func (q *Queue) count(ctx context.Context) (Status, error) {
 	if _, err := q.intake(ctx, ahead); err != nil {
 		return Status{}, err
 	}
-	letters, dead, err := q.deadLetters(ctx)
+	lettersBefore, dead, err := q.deadLetters(ctx)
 	if err != nil {
 		return Status{}, err
 	}
-	status := Status{Dead: letters.until - letters.from}
+	var status Status
 	if err := q.countTrack(ctx, redriveTrack, dead, &status); err != nil {
 		return Status{}, err
 	}
@@ -65,6 +65,13 @@ func (q *Queue) count(ctx context.Context) (Status, error) {
 			return Status{}, err
 		}
 	}
+	// A message may have died or been redriven meanwhile. It is better counted twice than not at all,
+	// so the dead are those from before the backlog was counted, and those that have joined them since.
+	letters, _, err := q.deadLetters(ctx)
+	if err != nil {
+		return Status{}, err
+	}
+	status.Dead = letters.until - min(letters.from, lettersBefore.from)
 	return status, nil
 }
 
