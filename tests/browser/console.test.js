@@ -25,6 +25,18 @@ consoleTest("a wrong password is explained, and a session lasts until sign-out",
   assert.equal(await page.evaluate(() => sessionStorage.length), 0);
 });
 
+consoleTest("a link that is opened while signing in keeps what was typed, and is where the user arrives", async (page, gateway) => {
+  await page.goto(`${gateway.url}/console`);
+  await fill(page, { Username: "iggy", Password: "iggy" });
+  await page.evaluate(() => new Promise((resolve) => {
+    window.addEventListener("hashchange", () => resolve(null));
+    location.hash = "/streams";
+  }));
+  assert.equal(await page.getByLabel("Username").inputValue(), "iggy");
+  await click(page, "Sign in");
+  await arrives(page, "Streams");
+});
+
 consoleTest("a personal access token signs in, and deleting it signs out", async (page, gateway) => {
   const { token } = await gateway.call("POST", "/personal-access-tokens", { name: "console" });
   await page.goto(`${gateway.url}/console`);

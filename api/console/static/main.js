@@ -74,5 +74,8 @@ function render(reason = "") {
   heading?.focus();
 }
 
-window.addEventListener("hashchange", () => render());
+// The sign-in page is the same at every address. Drawing it again would drop what is typed, and a sign-in that is under way.
+window.addEventListener("hashchange", () => {
+  if (currentSession()) render();
+});
 render();
