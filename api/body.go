@@ -60,16 +60,18 @@ func (c *call) readWhole(limit int) (*buffer.Buffer, error) {
 func readAtMost(in io.Reader, limit int, reserve func(bytes int) error) (*buffer.Buffer, error) {
 	const firstRoom, quadrupledUpTo = 16 << 10, 1 << 20
 	most := limit + 1 // the byte after the limit shows whether the body ends there
-	body := buffer.Get(min(most, firstRoom))
+	// A recycled buffer may have more capacity than was asked for. Only room is reserved, so only that is filled.
+	room := min(most, firstRoom)
+	body := buffer.Get(room)
 	for {
-		if have := len(body.B); have == cap(body.B) {
-			room := min(most, max(2*have, min(4*have, quadrupledUpTo)))
+		if have := len(body.B); have == room {
+			room = min(most, max(2*have, min(4*have, quadrupledUpTo)))
 			if err := reserve(room); err != nil {
 				return nil, err
 			}
 			body.Grow(room - have)
 		}
-		n, err := in.Read(body.B[len(body.B):cap(body.B)])
+		n, err := in.Read(body.B[len(body.B):room])
 		body.B = body.B[:len(body.B)+n]
 		switch {
 		case len(body.B) > limit:

@@ -11,6 +11,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"iggy-gateway/internal/buffer"
 )
 
 // dial sends the start of a request and leaves the connection open.
@@ -49,6 +51,10 @@ func TestFullMemoryRefusesOneUserAndServesTheRest(t *testing.T) {
 		group := w.group(topic)
 		w.send(topic, 0, "a")
 		delivery := w.post(group+"/receive", "").holds("a")
+		for range 4 { // the body is to be counted even if it gets a recycled buffer with room for all of it
+			roomy := buffer.Buffer{B: make([]byte, 0, 7<<19)}
+			roomy.Free()
+		}
 		w.dial("POST %s/messages/raw HTTP/1.1\r\nHost: x\r\nAuthorization: %s\r\nContent-Length: %d\r\n\r\n%s",
 			topic, w.header.Get("Authorization"), 4<<20, strings.Repeat("x", 3<<20))
 		w.awaitMetric("iggy_gateway_memory_reserved_bytes", 3<<20)
