@@ -6,6 +6,7 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"hash/crc32"
 	"net"
 	"net/http"
 	"os"
@@ -71,13 +72,22 @@ func realOr(t *testing.T, models []string, test func(*testing.T, *world), flags 
 func on(t *testing.T, models []string, test func(*testing.T, *world), flags ...string) {
 	t.Helper()
 	t.Parallel()
-	for _, model := range models {
+	for _, model := range modelsToRun(t, models) {
 		t.Run(model, func(t *testing.T) {
 			t.Parallel()
 			box := startSandbox(t, sandbox.Config{Model: model})
 			test(t, newWorld(t, box, box.Addresses()[0], flags...))
 		})
 	}
+}
+
+// modelsToRun returns all, or with -short one of them. The test's name picks it, so that the suite still meets every model.
+func modelsToRun(t *testing.T, models []string) []string {
+	if !testing.Short() {
+		return models
+	}
+	pick := int(crc32.ChecksumIEEE([]byte(t.Name())) % uint32(len(models)))
+	return models[pick : pick+1]
 }
 
 var (
