@@ -237,9 +237,20 @@ func TestPoisonAtTheHeadIsNotTakenForAnOutageForEver(t *testing.T) {
 		e := newEndpoint(t).serve(func(body string, _ http.ResponseWriter) int {
 			return map[string]int{"bad": 500, "worse": 503, "good": 200}[body]
 		})
-		w.send(topic, 0, "bad", "bad", "worse", "bad", "bad", "good")
-		w.configured(w.pushing(queue, e.address, "concurrency: 4")).awaitFinished(queue).has("dead", "5")
-		require.Equal(t, []string{"good"}, e.accepted())
+		w.send(topic, 0, "bad", "bad", "worse", "bad", "bad")
+		g := w.configured(w.pushing(queue, e.address, "concurrency: 4"))
+		g.awaitPush("paused")
+		// Only a success after the failures tells them from an outage, so good messages keep coming, one at a time.
+		var good []string
+		eventually(t, "the poison is dead", func() bool {
+			if len(e.accepted()) == len(good) {
+				w.send(topic, 0, "good")
+				good = append(good, "good")
+			}
+			return g.fast().get(queue).int("dead") == 5
+		})
+		g.awaitFinished(queue).has("dead", "5")
+		require.Equal(t, good, e.accepted())
 	})
 }
 
