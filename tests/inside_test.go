@@ -128,7 +128,7 @@ func TestAPanicInSharedWorkFailsOnlyItsRequests(t *testing.T) {
 		})
 		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 		defer cancel()
-		producer := produce.New(produce.Hooks{})
+		producer := produce.New(produce.Linger{}, produce.Hooks{})
 		send := func() error {
 			_, err := producer.Send(ctx, c.client, c.topic, produce.Batch{Messages: []iggy.Message{{Payload: []byte("x")}}, Targets: make([]iggy.Partitioning, 1)})
 			return err
@@ -173,7 +173,7 @@ func TestASessionWithoutHTTPGetsEveryCheck(t *testing.T) {
 		c, ctx := w.core(t, w.group(topic), nil), t.Context()
 		var elsewhere atomic.Bool
 		door := service.New(service.Config{
-			Backend: c.backend, Feeds: c.feeds, Groups: c.groups, Producer: produce.New(produce.Hooks{}), Replies: produce.NewReplies(time.Hour, 1<<20),
+			Backend: c.backend, Feeds: c.feeds, Groups: c.groups, Producer: produce.New(produce.Linger{}, produce.Hooks{}), Replies: produce.NewReplies(time.Hour, 1<<20),
 			Owns: func(string) bool { return !elsewhere.Load() }, MaxMemory: 1 << 20, MaxStreams: 1, RateLimit: 1000, PassTraces: true,
 		})
 		open := func(actions auth.Action, expires time.Time) *service.Session {

@@ -7,8 +7,10 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
+	"github.com/tidwall/gjson"
 )
 
 // These tests are about readers whose filters name a header's value. They are woken by their own messages alone, and skip the rest unseen.
@@ -169,4 +171,41 @@ func TestAMessageWakesOnlyItsOwnReaders(t *testing.T) {
 		require.Positive(t, polls)
 		require.Less(t, polls, streams/5.0)
 	}, "--window-memory", "0")
+}
+
+// Two sends every 20 ms cost a command each, unless they linger: then ten share one.
+func TestSteadySendsToManyFilteredReadersShareTheirCommands(t *testing.T) {
+	realOr(t, anyModel, func(t *testing.T, w *world) {
+		const users, sendsInARound = 10, 100
+		topic := w.topic(1)
+		followers := make([]follower, users)
+		for user := range followers {
+			followers[user] = streamFollower(w.tokenFor(fmt.Sprint("u", user), topic), topic+"/events")
+		}
+		w.awaitMetric("iggy_gateway_waiters", users)
+
+		var stored int
+		eventually(t, "sends linger", func() bool {
+			before := w.spent("send")
+			replies := together(sendsInARound, func(n int) *reply {
+				time.Sleep(time.Duration(n/2) * 20 * time.Millisecond)
+				return w.fast().post(topic+"/messages", `{"messages":[{"payload_text":"%d","headers":{"user":"u%d"}}]}`, n, n%users)
+			})
+			kept := w.get(fmt.Sprintf("%s/messages?offset=%d&count=1000", w.partition(topic, 0), stored)).is(200)
+			require.Len(t, kept.json("messages").Array(), sendsInARound)
+			for n, r := range replies {
+				message := kept.json(fmt.Sprintf(`messages.#(id==%q)`, r.is(201).text("results.0.id")))
+				require.Equal(t, strconv.Itoa(n), message.Get("payload_text").String())
+				if offset := r.json("results.0.offset"); offset.Type == gjson.Number { // as it is from 0.9 on
+					require.Equal(t, message.Get("offset").Int(), offset.Int())
+				}
+				_, text := followers[n%users]()
+				received, err := strconv.Atoi(text)
+				require.NoError(t, err)
+				require.Equal(t, n%users, received%users)
+			}
+			stored += sendsInARound
+			return w.spent("send")-before <= sendsInARound/5
+		})
+	}, "--linger", "100ms")
 }

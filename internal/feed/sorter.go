@@ -60,7 +60,8 @@ const (
 	// sortedAtOnce is how many messages a watch sorts before it looks at the topic again.
 	sortedAtOnce = 4096
 	// sortPause is the least time between two looks for a crowd, so that the messages of a busy topic share their commands.
-	sortPause = 8 * time.Millisecond
+	// Sends that linger come a little further apart than this, and so are never held a second time.
+	sortPause = 6 * time.Millisecond
 )
 
 var keySeed = maphash.MakeSeed()
@@ -232,12 +233,15 @@ func (s *sorter) giveUp(at *milestone) {
 	}
 }
 
+func (s *sorter) crowded() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.subscriptions) >= crowd
+}
+
 // gather returns when a look may follow the one that was taken at a time.
 func (s *sorter) gather(ctx context.Context, looked time.Time) {
-	s.mu.Lock()
-	crowded := len(s.subscriptions) >= crowd
-	s.mu.Unlock()
-	if pause := time.Until(looked.Add(sortPause)); crowded && pause > 0 {
+	if pause := time.Until(looked.Add(sortPause)); pause > 0 && s.crowded() {
 		_ = wait.Sleep(ctx, pause) // the watch sees for itself that the gateway is closing
 	}
 }

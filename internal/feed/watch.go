@@ -4,7 +4,9 @@ import (
 	"container/list"
 	"context"
 	"hash/maphash"
+	"iter"
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -151,21 +153,40 @@ func (h *hub) lastSend(topic iggy.Identifier) *atomic.Int64 {
 	return &h.sentAt[maphash.Comparable(h.seed, topic)%uint64(len(h.sentAt))]
 }
 
-// notify hurries a topic's watches. A sender may not know which topic its spelling means, so it may hurry a few others.
+// watchesOf returns a topic's watches. A sender may not know which topic its spelling means, so it may get a few others.
+// The caller holds h.mu.
+func (h *hub) watchesOf(ref iggy.TopicRef) iter.Seq[*watch] {
+	_, sentByName := ref.Stream.Name()
+	return func(yield func(*watch) bool) {
+		for w := range h.byTopic[ref.Topic] {
+			_, watchedByName := w.stream.Name()
+			mayBeSame := w.stream == ref.Stream || watchedByName != sentByName
+			if mayBeSame && !yield(w) {
+				return
+			}
+		}
+	}
+}
+
+// notify hurries a topic's watches.
 func (h *hub) notify(ref iggy.TopicRef) {
 	h.lastSend(ref.Topic).Store(int64(time.Since(h.started)))
 	if h.active.Load() == 0 {
 		return
 	}
-	_, sentByName := ref.Stream.Name()
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	for w := range h.byTopic[ref.Topic] {
-		if _, watchedByName := w.stream.Name(); w.stream == ref.Stream || watchedByName != sentByName {
-			w.notified = true
-			w.hurry()
-		}
+	for w := range h.watchesOf(ref) {
+		w.notified = true
+		w.hurry()
 	}
+}
+
+func (h *hub) gathers(ref iggy.TopicRef) bool {
+	h.mu.Lock()
+	watches := slices.Collect(h.watchesOf(ref))
+	h.mu.Unlock()
+	return slices.ContainsFunc(watches, func(w *watch) bool { return w.sorter.crowded() })
 }
 
 func (w *watch) hurry() {
@@ -264,6 +285,7 @@ func (h *hub) remove(w *watch) {
 func (h *hub) run(w *watch, delay time.Duration) {
 	for {
 		h.rest(w, delay)
+		w.sorter.gather(h.life, w.last.Load().asked)
 
 		h.mu.Lock()
 		source, wanted, notified, waiters := w.source(), w.wanted, w.notified, w.unsorted.Len()
@@ -299,7 +321,6 @@ func (h *hub) run(w *watch, delay time.Duration) {
 		case sorted == sortedNone:
 			delay = min(delay, idlePause/2)
 		}
-		w.sorter.gather(h.life, now.asked)
 	}
 }
 

@@ -11,7 +11,7 @@ import (
 )
 
 // Each queue has one send in flight. Whatever arrives meanwhile goes together in the next,
-// so a lone send waits for nothing and the merging grows with the load, with no timer.
+// so a lone send waits for nothing and the merging grows with the load. A pace may hold the next back a little.
 //
 // A large chunk gains nothing by merging, and the server would sit idle while the next is copied,
 // so a few of those go side by side. Requests that overlap have no order to keep.
@@ -40,27 +40,41 @@ type entry struct {
 	err      error
 }
 
-func (p *Producer) submit(ctx context.Context, key queueKey, limits backend.Limits, messages []iggy.Message, size int) (iggy.Placement, error) {
-	if key.target.Kind == iggy.Balanced { // the server takes one turn for each command
+// A route is what all of a request's chunks have in common.
+type route struct {
+	client *backend.Client
+	topic  iggy.TopicRef
+	limits backend.Limits
+	pace   *pace
+}
+
+func (p *Producer) submit(ctx context.Context, via route, target iggy.Partitioning, messages []iggy.Message, size int) (iggy.Placement, error) {
+	key := queueKey{via.client, via.topic, target}
+	if target.Kind == iggy.Balanced { // the server takes one turn for each command
 		return p.send(ctx, key, 1, messages)
 	}
+	lingers := via.pace.hold(p.clock()) > 0
 	p.mu.Lock()
 	q := p.queues[key]
 	if q == nil {
 		q = &queue{}
 		p.queues[key] = q
 	}
-	if q.inFlight == 0 || size >= largeChunk && q.inFlight < largeSideBySide {
+	if q.inFlight == 0 && !lingers || size >= largeChunk && q.inFlight < largeSideBySide {
 		q.inFlight++
 		p.mu.Unlock()
 		placed, err := p.send(ctx, key, 1, messages)
-		if next := p.take(key, q, limits); next != nil {
-			go p.work(key, q, limits, next)
+		if p.keepTurn(key, q) {
+			go p.work(key, q, via)
 		}
 		return placed, err
 	}
 	e := &entry{ctx: ctx, messages: messages, done: make(chan struct{})}
 	q.waiting = append(q.waiting, e)
+	if q.inFlight == 0 {
+		q.inFlight++
+		go p.work(key, q, via)
+	}
 	p.mu.Unlock()
 
 	select {
@@ -74,7 +88,7 @@ func (p *Producer) submit(ctx context.Context, key queueKey, limits backend.Limi
 	return e.placed, e.err
 }
 
-// Queued returns how many requests wait for an earlier send to end.
+// Queued returns how many requests linger, or wait for an earlier send to end.
 func (p *Producer) Queued() (requests int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -94,17 +108,24 @@ func (p *Producer) withdraw(q *queue, e *entry) bool {
 	return i >= 0
 }
 
-// take removes as many entries as fit one send. With none waiting, the caller's turn ends.
-func (p *Producer) take(key queueKey, q *queue, limits backend.Limits) []*entry {
+// keepTurn reports whether any entry waits. With none, the caller's turn ends.
+func (p *Producer) keepTurn(key queueKey, q *queue) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if len(q.waiting) == 0 {
-		q.inFlight--
-		if q.inFlight == 0 {
-			delete(p.queues, key)
-		}
-		return nil
+	if len(q.waiting) > 0 {
+		return true
 	}
+	q.inFlight--
+	if q.inFlight == 0 {
+		delete(p.queues, key)
+	}
+	return false
+}
+
+// take removes as many entries as fit one send. That is none if they have withdrawn, or gone in another turn.
+func (p *Producer) take(q *queue, limits backend.Limits) []*entry {
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	var size backend.Batching
 	n := 0
 	for n < len(q.waiting) && size.Add(limits, q.waiting[n].messages) {
@@ -115,23 +136,33 @@ func (p *Producer) take(key queueKey, q *queue, limits backend.Limits) []*entry 
 	return taken
 }
 
-func (p *Producer) work(key queueKey, q *queue, limits backend.Limits, entries []*entry) {
+// work has one of a queue's turns, and sends until nothing waits.
+func (p *Producer) work(key queueKey, q *queue, via route) {
 	var merged []iggy.Message
-	for ; entries != nil; entries = p.take(key, q, limits) {
+	for more := true; more; more = p.keepTurn(key, q) {
+		time.Sleep(via.pace.hold(p.clock()))
+		entries := p.take(q, via.limits)
+		if len(entries) == 0 {
+			continue
+		}
 		merged = merged[:0]
 		for _, e := range entries {
 			merged = append(merged, e.messages...)
 		}
-		start := time.Now()
-		placed, err := p.send(entries[0].ctx, key, len(entries), merged)
-		for i, e := range entries {
-			e.placed, e.err = placed, err
-			placed.Offset += uint64(len(e.messages))
-			if i > 0 && p.hooks.Merged != nil {
-				p.reportMerged(e, start)
-			}
-			close(e.done)
+		p.sendMerged(key, entries, merged)
+	}
+}
+
+func (p *Producer) sendMerged(key queueKey, entries []*entry, messages []iggy.Message) {
+	start := time.Now()
+	placed, err := p.send(entries[0].ctx, key, len(entries), messages)
+	for i, e := range entries {
+		e.placed, e.err = placed, err
+		placed.Offset += uint64(len(e.messages))
+		if i > 0 && p.hooks.Merged != nil {
+			p.reportMerged(e, start)
 		}
+		close(e.done)
 	}
 }
 

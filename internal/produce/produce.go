@@ -59,18 +59,36 @@ type Hooks struct {
 
 // Producer sends batches. It is safe for concurrent use.
 type Producer struct {
-	hooks Hooks
-	turns *lru.Cache[iggy.TopicRef, *atomic.Uint32]
+	hooks   Hooks
+	linger  Linger
+	started time.Time
+	turns   *lru.Cache[iggy.TopicRef, *atomic.Uint32]
+	paces   *lru.Cache[paceKey, *pace]
 
 	mu     sync.Mutex
 	queues map[queueKey]*queue
 }
 
 // New returns a Producer.
-func New(hooks Hooks) *Producer {
-	const rememberedTurns = 16384
-	turns, _ := lru.New[iggy.TopicRef, *atomic.Uint32](rememberedTurns) // fails only for a size below 1
-	return &Producer{hooks: hooks, turns: turns, queues: map[queueKey]*queue{}}
+func New(linger Linger, hooks Hooks) *Producer {
+	const rememberedTopics = 16384
+	turns, _ := lru.New[iggy.TopicRef, *atomic.Uint32](rememberedTopics) // fails only for a size below 1
+	paces, _ := lru.New[paceKey, *pace](rememberedTopics)
+	return &Producer{hooks: hooks, linger: linger, started: time.Now(), turns: turns, paces: paces, queues: map[queueKey]*queue{}}
+}
+
+func (p *Producer) clock() time.Duration { return time.Since(p.started) }
+
+// entryOf returns a cache's value for a key, and adds a fresh one if it has none.
+func entryOf[K comparable, V any](cache *lru.Cache[K, V], key K, fresh func() V) V {
+	if known, ok := cache.Get(key); ok {
+		return known
+	}
+	added := fresh()
+	if raced, found, _ := cache.PeekOrAdd(key, added); found {
+		return raced
+	}
+	return added
 }
 
 // Send validates a batch whole, gives ids to the messages that have none, and stores them.
@@ -196,23 +214,21 @@ func (p *Producer) nextInTurn(topic iggy.TopicRef, layout *backend.Layout) iggy.
 	}
 	target := iggy.Partitioning{Kind: iggy.ByPartition, Partition: layout.First}
 	if layout.Count > 1 {
-		turn, ok := p.turns.Get(topic)
-		if !ok {
-			turn = new(atomic.Uint32)
-			if raced, found, _ := p.turns.PeekOrAdd(topic, turn); found {
-				turn = raced
-			}
-		}
+		turn := entryOf(p.turns, topic, func() *atomic.Uint32 { return new(atomic.Uint32) })
 		target.Partition += (turn.Add(1) - 1) % layout.Count
 	}
 	return target
 }
 
 func (p *Producer) run(ctx context.Context, c *backend.Client, topic iggy.TopicRef, layout *backend.Layout, tracks [][]run, count int) ([]Result, error) {
+	via := route{c, topic, layout.Limits, p.paceOf(c, topic)}
+	via.pace.begin(p.clock())
+	defer via.pace.end()
+
 	results := make([]Result, count)
 	track := func(runs []run) error {
 		for i := range runs {
-			if err := p.sendRun(ctx, queueKey{c, topic, runs[i].target}, layout.Limits, &runs[i], results); err != nil {
+			if err := p.sendRun(ctx, via, &runs[i], results); err != nil {
 				return err
 			}
 		}
@@ -234,14 +250,14 @@ func (p *Producer) run(ctx context.Context, c *backend.Client, topic iggy.TopicR
 }
 
 // sendRun sends a run in chunks that the server takes, and none after one that failed.
-func (p *Producer) sendRun(ctx context.Context, key queueKey, limits backend.Limits, r *run, results []Result) error {
+func (p *Producer) sendRun(ctx context.Context, via route, r *run, results []Result) error {
 	for from := 0; from < len(r.messages); {
 		var size backend.Batching
 		to := from
-		for to < len(r.messages) && size.Add(limits, r.messages[to:to+1]) {
+		for to < len(r.messages) && size.Add(via.limits, r.messages[to:to+1]) {
 			to++
 		}
-		placed, err := p.submit(ctx, key, limits, r.messages[from:to], size.Bytes())
+		placed, err := p.submit(ctx, via, r.target, r.messages[from:to], size.Bytes())
 		result := Result{Stored, placed}
 		if err != nil {
 			result = Result{NotStored, iggy.Placement{Partition: r.target.Partition, HasPartition: r.target.Kind == iggy.ByPartition}}

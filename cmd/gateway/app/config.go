@@ -59,6 +59,7 @@ type Config struct {
 	BackendTimeout time.Duration `default:"10s" group:"Times" help:"How long Iggy may take to answer, or keep asking for a retry."`
 	HeaderTimeout  time.Duration `default:"10s" group:"Times" help:"How long a caller may take to send its headers."`
 	BodyTimeout    time.Duration `default:"30s" group:"Times" help:"How long a caller may take to send a request or take a reply, or may stall a stream."`
+	Linger         time.Duration `default:"8ms" group:"Times" help:"Longest that a send to a busy topic with many filtered readers is held for others to join it; 0 holds none."`
 	Recheck        time.Duration `default:"30s" group:"Times" help:"How long a credential is trusted without a new login."`
 	MemberIdle     time.Duration `default:"30s" group:"Times" help:"How long a group member stays with no request, lease or waiter."`
 	IdempotencyTTL time.Duration `default:"1h"  group:"Times" help:"How long an Idempotency-Key is remembered." name:"idempotency-ttl"`
@@ -137,6 +138,7 @@ func (c *Config) Validate() error {
 		refuse(value <= 0, "--%s must be above zero", flag)
 	}
 	refuse(c.MaxWait < 0 || c.Drain < 0 || c.ShutdownDelay < 0 || c.RateLimit < 0, "--max-wait, --drain, --shutdown-delay and --rate-limit cannot be negative")
+	refuse(c.Linger < 0 || c.Linger > 100*time.Millisecond, "--linger must be from 0 to 100ms")
 	refuse(len(c.Backend) == 0, "--backend needs an address")
 	refuse(!slices.Contains([]string{"", "0.10", "0.9", "0.8", "0.0"}, c.Dialect), "--dialect must be 0.10, 0.9, 0.8 or 0.0")
 	refuse(slices.Contains(c.Secret, ""), "--secret cannot be empty")

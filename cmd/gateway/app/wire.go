@@ -65,7 +65,7 @@ func (g *Gateway) wire(toBackend, toPeers *tls.Config) error {
 			},
 			Recheck: cfg.Recheck, PoolSize: cfg.PoolSize, MaxCredentials: cfg.MaxCredentials, OnCommand: t.RecordCommand,
 		}),
-		Producer: produce.New(produce.Hooks{
+		Producer: produce.New(produce.Linger{Tick: cfg.Linger, Suits: feeds.Gathers}, produce.Hooks{
 			Merged: t.TraceMerged,
 			Sent: func(topic iggy.TopicRef, requests int, messages []iggy.Message, err error) {
 				if err == nil {
