@@ -69,7 +69,8 @@ func compareQueues(rig *rig, only *regexp.Regexp) error {
 	defer stop(process)
 	sqs := elasticMQ{"http://" + address.String(), process.Process.Pid}
 
-	const warmUps = 4 // until the JVM has compiled its hot paths
+	// The JVM goes on compiling for about ten backlogs. After four, a batch still costs it half as much again.
+	const warmUps = 12
 	if _, err := inTurns(warmUps, drained(sqs.fill)); err != nil {
 		return err
 	}
@@ -98,6 +99,9 @@ func drained(fill func() (queue, error)) func() (queueResult, error) {
 	return func() (queueResult, error) {
 		q, err := fill()
 		if err != nil {
+			return queueResult{}, err
+		}
+		if err := writeBack(); err != nil {
 			return queueResult{}, err
 		}
 		var finished atomic.Int64

@@ -179,6 +179,9 @@ func (r *rig) renew(topic string, durable bool) error {
 	return r.createTopic(topic, 1, durable)
 }
 
+// writeBack comes before a measurement, so that this does not pay for writing to disk what was sent earlier.
+func writeBack() error { return exec.Command("sync").Run() }
+
 // measure runs one side on a topic that it makes anew, and checks that this then holds exactly what was acknowledged.
 func (r *rig) measure(run side, w workload, topic string) (measurement, error) {
 	if err := r.renew(topic, w.durable); err != nil {
@@ -193,8 +196,7 @@ func (r *rig) measure(run side, w workload, topic string) (measurement, error) {
 			return measurement{}, err
 		}
 	}
-	// So that no side pays for writing back what another sent.
-	if err := exec.Command("sync").Run(); err != nil {
+	if err := writeBack(); err != nil {
 		return measurement{}, err
 	}
 	gatewayBefore, serverBefore := cpuSeconds(r.gateway.Process.Pid), cpuSeconds(r.serverPID)
