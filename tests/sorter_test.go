@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
-	"github.com/tidwall/gjson"
 )
 
 // These tests are about readers whose filters name a header's value. They are woken by their own messages alone, and skip the rest unseen.
@@ -176,36 +175,39 @@ func TestAMessageWakesOnlyItsOwnReaders(t *testing.T) {
 // Two sends every 20 ms cost a command each, unless they linger: then ten share one.
 func TestSteadySendsToManyFilteredReadersShareTheirCommands(t *testing.T) {
 	realOr(t, anyModel, func(t *testing.T, w *world) {
-		const users, sendsInARound = 10, 100
-		topic := w.topic(1)
+		const users, partitions, sendsInARound = 10, 3, 100
+		topic := w.topic(partitions)
 		followers := make([]follower, users)
 		for user := range followers {
 			followers[user] = streamFollower(w.tokenFor(fmt.Sprint("u", user), topic), topic+"/events")
 		}
 		w.awaitMetric("iggy_gateway_waiters", users)
 
-		var stored int
-		eventually(t, "sends linger", func() bool {
+		eventually(t, "sends linger, and still reach every partition", func() bool {
 			before := w.spent("send")
 			replies := together(sendsInARound, func(n int) *reply {
 				time.Sleep(time.Duration(n/2) * 20 * time.Millisecond)
 				return w.fast().post(topic+"/messages", `{"messages":[{"payload_text":"%d","headers":{"user":"u%d"}}]}`, n, n%users)
 			})
-			kept := w.get(fmt.Sprintf("%s/messages?offset=%d&count=1000", w.partition(topic, 0), stored)).is(200)
-			require.Len(t, kept.json("messages").Array(), sendsInARound)
+			commands, reached := w.spent("send")-before, map[int64]bool{}
+			stored := w.get(topic + "/messages?start=oldest&count=10000").is(200).json("messages")
+			var sent, received [users][]string
 			for n, r := range replies {
-				message := kept.json(fmt.Sprintf(`messages.#(id==%q)`, r.is(201).text("results.0.id")))
+				result := r.is(201).json("results.0")
+				message := stored.Get(fmt.Sprintf(`#(id==%s)`, result.Get("id").Raw))
 				require.Equal(t, strconv.Itoa(n), message.Get("payload_text").String())
-				if offset := r.json("results.0.offset"); offset.Type == gjson.Number { // as it is from 0.9 on
-					require.Equal(t, message.Get("offset").Int(), offset.Int())
-				}
-				_, text := followers[n%users]()
-				received, err := strconv.Atoi(text)
-				require.NoError(t, err)
-				require.Equal(t, n%users, received%users)
+				require.Equal(t, message.Get("partition_id").Raw, result.Get("partition_id").Raw)
+				require.Contains(t, []string{message.Get("offset").Raw, "null"}, result.Get("offset").Raw, "only newer servers tell it")
+				reached[result.Get("partition_id").Int()] = true
+
+				user := n % users
+				_, text := followers[user]()
+				sent[user], received[user] = append(sent[user], strconv.Itoa(n)), append(received[user], text)
 			}
-			stored += sendsInARound
-			return w.spent("send")-before <= sendsInARound/5
+			for user := range users {
+				require.ElementsMatch(t, sent[user], received[user])
+			}
+			return commands <= sendsInARound/5 && len(reached) == partitions
 		})
 	}, "--linger", "100ms")
 }

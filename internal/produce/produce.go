@@ -113,9 +113,10 @@ func (p *Producer) Send(ctx context.Context, c *backend.Client, topic iggy.Topic
 			return nil, err
 		}
 		var results []Result
-		tracks, err := p.plan(topic, layout, batch)
+		via := route{c, topic, layout.Limits, p.paceOf(c, topic)}
+		tracks, err := p.plan(via, layout, batch)
 		if err == nil {
-			results, err = p.run(ctx, c, topic, layout, tracks, len(batch.Messages))
+			results, err = p.run(ctx, via, tracks, len(batch.Messages))
 		}
 		if code := iggy.CodeOf(err); !recent || code != iggy.PartitionNotFound && code != iggy.NoPartitions {
 			return results, err
@@ -137,91 +138,7 @@ func stamp(messages []iggy.Message) {
 	}
 }
 
-// A run is messages for one target, in request order.
-type run struct {
-	target   iggy.Partitioning
-	messages []iggy.Message
-	// indexes are the messages' places in the request. It is nil if they are consecutive from first.
-	indexes []int
-	first   int
-}
-
-func (r *run) index(i int) int {
-	if r.indexes == nil {
-		return r.first + i
-	}
-	return r.indexes[i]
-}
-
-// plan splits a batch into tracks. Tracks proceed side by side, and a track's runs one after another.
-func (p *Producer) plan(topic iggy.TopicRef, layout *backend.Layout, batch Batch) ([][]run, error) {
-	if layout.Known && layout.Count == 0 {
-		return nil, backend.ErrNoPartitions(topic)
-	}
-	var inTurn iggy.Partitioning
-	var consecutive []run
-	for i, target := range batch.Targets {
-		switch {
-		case target.Kind == iggy.ByPartition && !layout.Has(target.Partition):
-			return nil, backend.ErrNoPartition(topic, target.Partition)
-		case target.Kind == iggy.ByKey && layout.Known:
-			target = iggy.Partitioning{Kind: iggy.ByPartition, Partition: iggy.KeyPartition(target.Key, layout.First, layout.Count)}
-		case target.Kind == 0:
-			if inTurn.Kind == 0 {
-				inTurn = p.nextInTurn(topic, layout)
-			}
-			target = inTurn
-		}
-		if n := len(consecutive); n > 0 && consecutive[n-1].target == target {
-			consecutive[n-1].messages = batch.Messages[consecutive[n-1].first : i+1]
-		} else {
-			consecutive = append(consecutive, run{target: target, messages: batch.Messages[i : i+1], first: i})
-		}
-	}
-	// Where the server picks partitions, any two targets may be the same one, so only one track keeps the order.
-	if len(consecutive) == 1 || !layout.Known {
-		return [][]run{consecutive}, nil
-	}
-	var tracks [][]run
-	trackOf := map[uint32]int{}
-	for _, r := range consecutive {
-		at, ok := trackOf[r.target.Partition]
-		if !ok {
-			at, trackOf[r.target.Partition] = len(tracks), len(tracks)
-			tracks = append(tracks, []run{{target: r.target}})
-		}
-		gathered := &tracks[at][0]
-		gathered.messages = append(gathered.messages, r.messages...)
-		for i := range r.messages {
-			gathered.indexes = append(gathered.indexes, r.first+i)
-		}
-	}
-	return tracks, nil
-}
-
-// onePartition returns a target that reaches the same partition every time it is used.
-func (p *Producer) onePartition(topic iggy.TopicRef, layout *backend.Layout) iggy.Partitioning {
-	if target := p.nextInTurn(topic, layout); target.Kind != iggy.Balanced {
-		return target
-	}
-	return iggy.Partitioning{Kind: iggy.ByPartition, Partition: layout.First} // the only one that is sure to exist
-}
-
-// nextInTurn returns the target of a request's messages that have neither key nor partition.
-func (p *Producer) nextInTurn(topic iggy.TopicRef, layout *backend.Layout) iggy.Partitioning {
-	if !layout.Known || layout.Count == 0 {
-		return iggy.Partitioning{Kind: iggy.Balanced}
-	}
-	target := iggy.Partitioning{Kind: iggy.ByPartition, Partition: layout.First}
-	if layout.Count > 1 {
-		turn := entryOf(p.turns, topic, func() *atomic.Uint32 { return new(atomic.Uint32) })
-		target.Partition += (turn.Add(1) - 1) % layout.Count
-	}
-	return target
-}
-
-func (p *Producer) run(ctx context.Context, c *backend.Client, topic iggy.TopicRef, layout *backend.Layout, tracks [][]run, count int) ([]Result, error) {
-	via := route{c, topic, layout.Limits, p.paceOf(c, topic)}
+func (p *Producer) run(ctx context.Context, via route, tracks [][]run, count int) ([]Result, error) {
 	via.pace.begin(p.clock())
 	defer via.pace.end()
 

@@ -1,0 +1,101 @@
+package produce
+
+import (
+	"sync/atomic"
+
+	"iggy-gateway/internal/backend"
+	"iggy-gateway/internal/iggy"
+)
+
+// A run is messages for one target, in request order.
+type run struct {
+	target   iggy.Partitioning
+	messages []iggy.Message
+	// indexes are the messages' places in the request. It is nil if they are consecutive from first.
+	indexes []int
+	first   int
+}
+
+func (r *run) index(i int) int {
+	if r.indexes == nil {
+		return r.first + i
+	}
+	return r.indexes[i]
+}
+
+// plan splits a batch into tracks. Tracks proceed side by side, and a track's runs one after another.
+func (p *Producer) plan(via route, layout *backend.Layout, batch Batch) ([][]run, error) {
+	if layout.Known && layout.Count == 0 {
+		return nil, backend.ErrNoPartitions(via.topic)
+	}
+	var inTurn iggy.Partitioning
+	var consecutive []run
+	for i, target := range batch.Targets {
+		switch {
+		case target.Kind == iggy.ByPartition && !layout.Has(target.Partition):
+			return nil, backend.ErrNoPartition(via.topic, target.Partition)
+		case target.Kind == iggy.ByKey && layout.Known:
+			target = iggy.Partitioning{Kind: iggy.ByPartition, Partition: iggy.KeyPartition(target.Key, layout.First, layout.Count)}
+		case target.Kind == 0:
+			if inTurn.Kind == 0 {
+				inTurn = p.freeChoice(via, layout)
+			}
+			target = inTurn
+		}
+		if n := len(consecutive); n > 0 && consecutive[n-1].target == target {
+			consecutive[n-1].messages = batch.Messages[consecutive[n-1].first : i+1]
+		} else {
+			consecutive = append(consecutive, run{target: target, messages: batch.Messages[i : i+1], first: i})
+		}
+	}
+	// Where the server picks partitions, any two targets may be the same one, so only one track keeps the order.
+	if len(consecutive) == 1 || !layout.Known {
+		return [][]run{consecutive}, nil
+	}
+	var tracks [][]run
+	trackOf := map[uint32]int{}
+	for _, r := range consecutive {
+		at, ok := trackOf[r.target.Partition]
+		if !ok {
+			at, trackOf[r.target.Partition] = len(tracks), len(tracks)
+			tracks = append(tracks, []run{{target: r.target}})
+		}
+		gathered := &tracks[at][0]
+		gathered.messages = append(gathered.messages, r.messages...)
+		for i := range r.messages {
+			gathered.indexes = append(gathered.indexes, r.first+i)
+		}
+	}
+	return tracks, nil
+}
+
+// onePartition returns a target that reaches the same partition every time it is used.
+func (p *Producer) onePartition(topic iggy.TopicRef, layout *backend.Layout) iggy.Partitioning {
+	if target := p.nextInTurn(topic, layout); target.Kind != iggy.Balanced {
+		return target
+	}
+	return iggy.Partitioning{Kind: iggy.ByPartition, Partition: layout.First} // the only one that is sure to exist
+}
+
+// freeChoice returns the target of a request's messages that have neither key nor partition.
+// While sends linger, the turn passes with each tick and not with each request, so that a tick's sends merge.
+func (p *Producer) freeChoice(via route, layout *backend.Layout) iggy.Partitioning {
+	now := p.clock()
+	if !layout.Known || via.pace.hold(now) == 0 {
+		return p.nextInTurn(via.topic, layout)
+	}
+	ticks := uint32(now / p.linger.Tick)
+	return iggy.Partitioning{Kind: iggy.ByPartition, Partition: layout.First + ticks%layout.Count}
+}
+
+func (p *Producer) nextInTurn(topic iggy.TopicRef, layout *backend.Layout) iggy.Partitioning {
+	if !layout.Known || layout.Count == 0 {
+		return iggy.Partitioning{Kind: iggy.Balanced}
+	}
+	target := iggy.Partitioning{Kind: iggy.ByPartition, Partition: layout.First}
+	if layout.Count > 1 {
+		turn := entryOf(p.turns, topic, func() *atomic.Uint32 { return new(atomic.Uint32) })
+		target.Partition += (turn.Add(1) - 1) % layout.Count
+	}
+	return target
+}
