@@ -3,6 +3,7 @@ package tests
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
@@ -18,13 +19,22 @@ import (
 	"iggy-gateway/translate"
 )
 
-// testdata/v1 has what programs were written against in the first release. Add a folder for a later one; never edit one.
+// Each folder of testdata has what programs were written against in one release, as far as that is new.
+// Add a folder for a later one; never edit one.
 
-func released(t *testing.T, name string) []byte {
+// released returns a file as each release had it, by its path.
+func released(t *testing.T, name string) map[string]string {
 	t.Helper()
-	data, err := os.ReadFile("testdata/v1/" + name)
+	paths, err := filepath.Glob("testdata/v*/" + name)
 	require.NoError(t, err)
-	return data
+	require.NotEmpty(t, paths)
+	files := map[string]string{}
+	for _, path := range paths {
+		data, err := os.ReadFile(path)
+		require.NoError(t, err)
+		files[path] = string(data)
+	}
+	return files
 }
 
 func loadDocument(t *testing.T, data []byte) *openapi3.T {
@@ -158,14 +168,17 @@ func (c *comparison) bounds(where string, was, is *openapi3.Schema) {
 
 func TestNothingInAReleasedDocumentIsWithdrawnOrRetyped(t *testing.T) {
 	t.Parallel()
-	require.Empty(t, breaksBetween(loadDocument(t, released(t, "openapi.json")), loadDocument(t, openapi.Document)))
+	current := loadDocument(t, openapi.Document)
+	for path, document := range released(t, "openapi.json") {
+		assert.Empty(t, breaksBetween(loadDocument(t, []byte(document)), current), path)
+	}
 }
 
 func TestTheComparisonOfDocumentsSeesBreaks(t *testing.T) {
 	t.Parallel()
 	const messages = "/streams/{stream}/topics/{topic}/messages"
 	schema := func(doc *openapi3.T, name string) *openapi3.Schema { return doc.Components.Schemas[name].Value }
-	old := loadDocument(t, released(t, "openapi.json"))
+	old := loadDocument(t, openapi.Document)
 	for want, damage := range map[string]func(*openapi3.T){
 		"GET /me is withdrawn":              func(doc *openapi3.T) { doc.Paths.Delete("/me") },
 		"readTopic has another operationId": func(doc *openapi3.T) { doc.Paths.Value(messages).Get.OperationID = "read" },
@@ -191,17 +204,21 @@ func TestTheComparisonOfDocumentsSeesBreaks(t *testing.T) {
 
 func TestReleasedErrorCodesKeepTheirStatus(t *testing.T) {
 	t.Parallel()
-	for line := range strings.Lines(string(released(t, "codes.txt"))) {
-		code, status, _ := strings.Cut(strings.TrimSpace(line), " ")
-		assert.Equal(t, status, fmt.Sprint(translate.Statuses[iggy.Code(code)]), code)
+	for path, codes := range released(t, "codes.txt") {
+		for line := range strings.Lines(codes) {
+			code, status, _ := strings.Cut(strings.TrimSpace(line), " ")
+			assert.Equal(t, status, fmt.Sprint(translate.Statuses[iggy.Code(code)]), "%s of %s", code, path)
+		}
 	}
 }
 
 func TestAReleasedExportIsImportedWhole(t *testing.T) {
 	everywhere(t, func(t *testing.T, w *world) {
-		topic, file := w.topic(1), string(released(t, "export.jsonl"))
-		w.do("POST", fmt.Sprint(topic, "/messages/lines?envelope=true&partition_id=", w.first), file).is(201)
 		const content = "..#.{id,headers,header_kinds,payload_json,payload_text,payload_base64}"
-		require.Equal(t, gjson.Get(file, content).Raw, w.get(topic+"/messages/lines").json(content).Raw)
+		for path, file := range released(t, "export.jsonl") {
+			topic := w.topic(1)
+			w.do("POST", fmt.Sprint(topic, "/messages/lines?envelope=true&partition_id=", w.first), file).is(201)
+			require.Equal(t, gjson.Get(file, content).Raw, w.get(topic+"/messages/lines").json(content).Raw, path)
+		}
 	})
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -22,13 +23,18 @@ func describeFlags(parser *kong.Kong) (lines []string) {
 	return lines
 }
 
-// The file has the flags of the first release. Add one for a later release; never edit one.
+// Each file has the flags that one release brought. Add one for a later release; never edit one.
 func TestNoReleasedFlagIsWithdrawnOrChanged(t *testing.T) {
-	released, err := os.ReadFile("testdata/flags-v1.txt")
+	paths, err := filepath.Glob("testdata/flags-v*.txt")
 	require.NoError(t, err)
-	require.NotEmpty(t, released)
+	require.NotEmpty(t, paths)
 	flags := describeFlags(newParser())
-	for line := range strings.Lines(string(released)) {
-		assert.Contains(t, flags, strings.TrimSpace(line))
+	for _, path := range paths {
+		released, err := os.ReadFile(path)
+		require.NoError(t, err)
+		require.NotEmpty(t, released)
+		for line := range strings.Lines(string(released)) {
+			assert.Contains(t, flags, strings.TrimSpace(line), path)
+		}
 	}
 }
