@@ -87,7 +87,9 @@ func TestProgramOnATerminalLogsText(t *testing.T) {
 	require.NoError(t, err)
 	for given, want := range map[string]string{"%s": "msg=listening", "%s --log-format json": `"msg":"listening"`, "env IGGY_GATEWAY_LOG_FORMAT=json %s": `"msg":"listening"`} {
 		screen := &lockedBuffer{}
-		terminal := exec.Command("script", "--quiet", "--command", "exec "+fmt.Sprintf(given, binary+" --sandbox --listen 127.0.0.1:0"), os.DevNull)
+		// The gateway ends with its terminal's hang-up, which it would ignore if the tests ran under nohup.
+		command := "exec env --default-signal=HUP " + fmt.Sprintf(given, binary+" --sandbox --listen 127.0.0.1:0")
+		terminal := exec.Command("script", "--quiet", "--command", command, os.DevNull)
 		terminal.Stdout = screen
 		startProgram(t, terminal)
 		eventually(t, "it listens", func() bool { return strings.Contains(screen.String(), "listening") })
