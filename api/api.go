@@ -14,6 +14,7 @@
 package api
 
 import (
+	"log/slog"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -21,6 +22,7 @@ import (
 
 	"github.com/go-chi/chi/v5"
 
+	"iggy-gateway/internal/auth"
 	"iggy-gateway/internal/hook"
 	"iggy-gateway/internal/identity"
 	"iggy-gateway/internal/iggy"
@@ -28,6 +30,7 @@ import (
 	"iggy-gateway/internal/push"
 	"iggy-gateway/internal/service"
 	"iggy-gateway/internal/telemetry"
+	"iggy-gateway/internal/wait"
 	"iggy-gateway/middleware"
 	"iggy-gateway/translate"
 )
@@ -36,8 +39,11 @@ import (
 type API struct {
 	Version string
 	Limits  translate.Limits
-	// BodyTimeout is how long an upload may stall.
-	BodyTimeout time.Duration
+	// BodyTimeout is how long an upload or a frame may stall, and LoginTimeout how long a socket may take to log in.
+	BodyTimeout, LoginTimeout time.Duration
+	// CutSockets closes every socket at once. The server does not know of them any more, and so cannot.
+	CutSockets wait.Shutdown
+	Logger     *slog.Logger
 
 	Service   *service.Service
 	Peers     *peers.Ring
@@ -59,6 +65,9 @@ func (a *API) Router() *chi.Mux {
 		if r.method == http.MethodGet {
 			mux.Method(http.MethodHead, r.pattern, handler)
 		}
+	}
+	if a.Peers != nil {
+		mux.Post(peerSendsPath, a.serve(route{pattern: peerSendsPath, handle: a.sendForPeer, action: auth.Send}))
 	}
 	mux.NotFound(func(w http.ResponseWriter, r *http.Request) {
 		hint := "See /docs for the routes."

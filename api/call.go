@@ -56,6 +56,9 @@ func (c *call) groupRef() iggy.GroupRef { return iggy.GroupRef{TopicRef: c.topic
 func (c *call) queueRef() iggy.QueueRef { return iggy.QueueRef{TopicRef: c.topic, Queue: c.queue} }
 
 func (a *API) serve(route route) http.HandlerFunc {
+	if route.socket != nil {
+		return a.serveSocket(route)
+	}
 	return func(w http.ResponseWriter, r *http.Request) {
 		c := &call{Exchange: middleware.ExchangeOf(w), api: a, r: r, ctx: r.Context()}
 		c.Route = route.pattern
@@ -86,7 +89,12 @@ func (c *call) admit(route *route) error {
 	if err := c.query.Parse(c.r.URL.RawQuery, &route.query); err != nil {
 		return err
 	}
-	principal, err := c.api.Service.Identify(c.ctx, c.credentials())
+	return c.logIn(route, c.credentials())
+}
+
+// logIn opens the session of a call whose query has been read.
+func (c *call) logIn(route *route, given service.Credentials) error {
+	principal, err := c.api.Service.Identify(c.ctx, given)
 	if err != nil {
 		return err
 	}
@@ -94,7 +102,8 @@ func (c *call) admit(route *route) error {
 		return err
 	}
 	target := auth.Target{GroupRef: c.groupRef(), Queue: c.queue}
-	if route.action == auth.Read && slices.Contains(route.query.Known, "topic") {
+	_, namesTopics := c.query.Text("topic")
+	if route.action == auth.Read && slices.Contains(route.query.Known, "topic") && (namesTopics || route.socket == nil) {
 		if c.topics, err = c.query.Topics(); err != nil {
 			return err
 		}
@@ -198,7 +207,9 @@ func (c *call) readBody(limit int) ([]byte, error) {
 }
 
 // smallBody reads a body that holds no messages. Those decode into many times their size, so they get a lower limit.
-func (c *call) smallBody() ([]byte, error) { return c.readBody(min(c.api.Limits.BodyBytes, 1<<20)) }
+func (c *call) smallBody() ([]byte, error) { return c.readBody(c.api.smallBodyLimit()) }
+
+func (a *API) smallBodyLimit() int { return min(a.Limits.BodyBytes, 1<<20) }
 
 func decode[T any](c *call) (*T, error) {
 	body, err := c.smallBody()

@@ -7,6 +7,7 @@ import (
 	"iggy-gateway/internal/feed"
 	"iggy-gateway/internal/iggy"
 	"iggy-gateway/internal/render"
+	"iggy-gateway/internal/service"
 	"iggy-gateway/translate"
 )
 
@@ -35,10 +36,7 @@ const largestEventWrite = 64 << 10
 // @Success 200 {string} string "The event stream"
 // @Router /streams/{stream}/topics/{topic}/events [get]
 func (a *API) streamEvents(c *call) error {
-	polyfillsID, _ := c.query.Text(translate.LastEventIDParameter)
-	lastEventID := cmp.Or(c.r.Header.Get("Last-Event-ID"), polyfillsID)
-	route := translate.ReadRoute{Otherwise: feed.Newest, LastEventID: lastEventID, SeveralTopics: c.topics != nil}
-	query, err := translate.ParseReadQuery(&c.query, &a.Limits, route)
+	query, err := c.feedQuery()
 	if err != nil {
 		return err
 	}
@@ -49,17 +47,24 @@ func (a *API) streamEvents(c *call) error {
 	if err != nil {
 		return err
 	}
-	into, err := c.newSink(query.Read, render.InEvent, largestEventWrite)
+	into, err := c.newEventSink(query, translate.ServerSentEvents, reader, c.Push)
 	if err != nil {
 		return err
 	}
-	into.Before = func(dst []byte) []byte { return translate.AppendEventHead(dst, &reader.Cursor) }
-	into.After = []byte(translate.EventEnd)
 	c.openEvents()
 	if c.r.Method == http.MethodHead {
 		return nil
 	}
-	return reader.Stream(c.ctx, &eventSink{into, c, &reader.Cursor})
+	return reader.Stream(c.ctx, into)
+}
+
+// feedQuery reads where a feed is to begin, and what it is to give.
+func (c *call) feedQuery() (translate.ReadQuery, error) {
+	polyfillsID, _ := c.query.Text(translate.LastEventIDParameter)
+	lastEventID := cmp.Or(c.r.Header.Get("Last-Event-ID"), polyfillsID)
+	_, severalTopics := c.query.Text("topic")
+	route := translate.ReadRoute{Otherwise: feed.Newest, LastEventID: lastEventID, SeveralTopics: severalTopics}
+	return translate.ParseReadQuery(&c.query, &c.api.Limits, route)
 }
 
 // @ID streamTopicsEvents
@@ -84,31 +89,39 @@ func (a *API) streamEvents(c *call) error {
 // @Router /streams/{stream}/events [get]
 func (a *API) streamTopicsEvents(c *call) error { return a.streamEvents(c) }
 
-// eventSink is the service.StreamSink that writes Server-Sent Events.
+// eventSink is the service.StreamSink of an event stream and of a socket.
 type eventSink struct {
 	*render.Sink
-	call   *call
+	format translate.EventFormat
 	cursor *feed.Cursor
+	write  func(events []byte) error
+}
+
+func (c *call) newEventSink(query translate.ReadQuery, format translate.EventFormat, reader service.Reader, write func([]byte) error) (*eventSink, error) {
+	into, err := c.newSink(query.Read, render.InEvent, largestEventWrite)
+	into.Before = func(dst []byte) []byte { return format.AppendMessageHead(dst, &reader.Cursor) }
+	into.After = []byte(format.Tail())
+	return &eventSink{into, format, &reader.Cursor, write}, err
 }
 
 func (s *eventSink) Gap(partition uint32, reason feed.GapReason) {
 	gap := translate.Gap{Topic: s.CurrentTopic(), PartitionID: partition, Reason: string(reason)}
-	s.Append(func(dst []byte) []byte { return translate.AppendGapEvent(dst, s.cursor, gap) })
+	s.Append(func(dst []byte) []byte { return s.format.AppendGap(dst, s.cursor, gap) })
 }
 
 func (s *eventSink) Position() {
-	s.Append(func(dst []byte) []byte { return translate.AppendPositionEvent(dst, s.cursor) })
+	s.Append(func(dst []byte) []byte { return s.format.AppendPosition(dst, s.cursor) })
 }
 
 func (s *eventSink) CaughtUp() {
-	s.Append(func(dst []byte) []byte { return translate.AppendCaughtUpEvent(dst, s.cursor) })
+	s.Append(func(dst []byte) []byte { return s.format.AppendCaughtUp(dst, s.cursor) })
 }
 
 func (s *eventSink) Unjudged(count int) {
-	s.Append(func(dst []byte) []byte { return translate.AppendUnjudgedEvent(dst, s.cursor, count) })
+	s.Append(func(dst []byte) []byte { return s.format.AppendUnjudged(dst, s.cursor, count) })
 }
 
-func (s *eventSink) Flush() error { return s.Sink.Flush(s.call.Push) }
+func (s *eventSink) Flush() error { return s.Sink.Flush(s.write) }
 
 func (c *call) openEvents() {
 	c.Streaming = true

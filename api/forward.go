@@ -65,8 +65,7 @@ func (c *call) onOwner(serve func() error) error {
 		return err
 	}
 	if c.forwarded { // the replica that has the caller tries the next owner
-		c.Header().Set(peers.LeftHeader, "true")
-		return iggy.Errorf(iggy.ShuttingDown, "This replica is shutting down, and another serves this now. Retry.")
+		return c.refuseAsLeft()
 	}
 	answer, err := c.api.Peers.Forward(c.ctx, elsewhere.Key, c.r.Method, c.r.URL.RequestURI(), c.headerForPeer(), c.body.B, elsewhere.Repeatable)
 	if err != nil {
@@ -77,6 +76,12 @@ func (c *call) onOwner(serve func() error) error {
 		return serve()
 	}
 	return c.relay(answer)
+}
+
+// refuseAsLeft is for a forwarded request about something that this replica has given away.
+func (c *call) refuseAsLeft() error {
+	c.Header().Set(peers.LeftHeader, "true")
+	return iggy.Errorf(iggy.ShuttingDown, "This replica is shutting down, and another serves this now. Retry.")
 }
 
 func (c *call) relay(answer *http.Response) error {

@@ -34,6 +34,9 @@ var forOutsiders = map[iggy.Code]string{
 	iggy.TooManyMembers:     "The service has too many workers. Retry shortly.",
 }
 
+// errExplained is the cause of an error whose detail a peer has worded already.
+var errExplained = errors.New("a peer has answered so")
+
 // hintFor returns the hint for an error, or nothing.
 func hintFor(err error) string {
 	if companion, is := errors.AsType[*service.CompanionError](err); is {
@@ -55,7 +58,14 @@ func hintFor(err error) string {
 
 // problem notes a failure for the log and the metrics, and describes it for the caller.
 func (c *call) problem(err error) *translate.Problem {
-	problem := c.Problem(err)
+	return c.explain(c.Problem(err), err)
+}
+
+// explain words the problem of an error for this caller.
+func (c *call) explain(problem *translate.Problem, err error) *translate.Problem {
+	if errors.Is(err, errExplained) {
+		return problem
+	}
 	if plain, found := forOutsiders[iggy.CodeOf(err)]; found && c.outsider {
 		problem.Detail, problem.IggyCode = plain, 0
 		return problem

@@ -25,21 +25,27 @@ func (a *API) receiveFromQueue(c *call, q service.QueueWorker) error {
 	if err != nil {
 		return err
 	}
+	into, delivery, info, err := c.receiveLeases(q, request)
+	if err != nil {
+		return err
+	}
+	if !finish(c, into, translate.CloseQueueDelivery, info) {
+		delivery.Abandon()
+	}
+	return nil
+}
+
+// receiveLeases returns a sink that has the leased messages, and the other fields of the reply.
+func (c *call) receiveLeases(q service.QueueWorker, request *translate.QueueReceiveRequest) (*render.Sink, queue.Delivery, translate.QueueDeliveryInfo, error) {
 	const trailer = 32
 	read, into, err := c.prepareRead(&request.ReadOptions, translate.DefaultQueueCount, trailer+perVoidAck*len(request.Ack))
 	if err != nil {
-		return err
+		return nil, queue.Delivery{}, translate.QueueDeliveryInfo{}, err
 	}
 	acked, delivery, err := q.Receive(c.ctx, service.QueueReceive{
 		Count: read.Count, Wait: read.Wait, Lease: request.Lease.Value(), Worker: request.Worker, Acks: request.Ack, Into: leaseSink{into},
 	})
-	if err != nil {
-		return err
-	}
-	if !finish(c, into, translate.CloseQueueDelivery, translate.NewQueueDeliveryInfo(delivery, acked)) {
-		delivery.Abandon()
-	}
-	return nil
+	return into, delivery, translate.NewQueueDeliveryInfo(delivery, acked), err
 }
 
 // A leaseSink writes each message with the fields of its lease.
@@ -130,10 +136,14 @@ func (c *call) settled(s service.Settlement, err error) error {
 	if s.Lost() == 0 {
 		return reply(c, http.StatusOK, translate.Settled{Count: int32(len(s.Receipts))})
 	}
-	problem := c.problem(iggy.Errorf(iggy.LeaseLost,
-		"%d of %d receipts had no effect: the lease had ended, or the queue was moved or purged. results says which.",
-		s.Lost(), len(s.Receipts)))
+	problem := c.problem(errLeasesLost(s))
 	problem.Results = translate.NewReceiptResults(s.Receipts, s.Outcomes)
 	c.SendProblem(problem)
 	return nil
+}
+
+func errLeasesLost(s service.Settlement) error {
+	return iggy.Errorf(iggy.LeaseLost,
+		"%d of %d receipts had no effect: the lease had ended, or the queue was moved or purged. results says which.",
+		s.Lost(), len(s.Receipts))
 }

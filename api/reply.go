@@ -44,12 +44,7 @@ func (c *call) prepareRead(options *translate.ReadOptions, defaultCount, trailer
 
 // finish answers with a sink's messages and the fields of info. It reports whether the caller can have got them.
 func finish[T any](c *call, into *render.Sink, closeWith func([]byte, T) []byte, info T) bool {
-	into.Append(func(dst []byte) []byte {
-		if into.Count == 0 {
-			dst = append(dst, translate.OpenMessages...)
-		}
-		return closeWith(dst, info)
-	})
+	closeMessages(into, closeWith, info)
 	left := c.ctx.Err() != nil
 	err := into.Flush(func(body []byte) error {
 		send := func() error { return c.Send(http.StatusOK, middleware.JSONMediaType, body) }
@@ -61,4 +56,14 @@ func finish[T any](c *call, into *render.Sink, closeWith func([]byte, T) []byte,
 		return send()
 	})
 	return err == nil && !left
+}
+
+// closeMessages completes the reply in a sink with the fields of info.
+func closeMessages[T any](into *render.Sink, closeWith func([]byte, T) []byte, info T) {
+	into.Append(func(dst []byte) []byte {
+		if into.Count == 0 {
+			dst = append(dst, translate.OpenMessages...)
+		}
+		return closeWith(dst, info)
+	})
 }

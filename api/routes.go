@@ -21,11 +21,15 @@ type route struct {
 	public bool
 	// events turns a transient failure into an event, since EventSource gives up at any status but 200.
 	events bool
+	// socket, if set, stands in place of handle.
+	socket *socketRoute
 }
 
 const (
-	streamPath    = "/streams/{stream}"
-	topicPath     = streamPath + "/topics/{topic}"
+	streamPath = "/streams/{stream}"
+	topicPath  = streamPath + "/topics/{topic}"
+	// messagesPath is part of the digest of a keyed send, and so is stored.
+	messagesPath  = topicPath + "/messages"
 	partitionPath = topicPath + "/partitions/{partition}"
 	consumerPath  = topicPath + "/consumers/{consumer}"
 	groupPath     = topicPath + "/consumer-groups/{group}"
@@ -95,16 +99,18 @@ func (a *API) routes() []route {
 		{method: get, pattern: topicPath + "/schema", handle: a.getSchema, action: read | send},
 		{method: post, pattern: partitionPath + "/trim", handle: a.trimPartition},
 
-		{method: post, pattern: topicPath + "/messages", handle: a.sendMessages, action: send},
+		{method: post, pattern: messagesPath, handle: a.sendMessages, action: send},
 		{method: post, pattern: topicPath + "/messages/raw", handle: a.sendRaw, action: send, query: shared(with(target, "keep_headers"), "split", "envelope")},
 		{method: post, pattern: topicPath + "/messages/lines", handle: a.uploadLines, action: send, query: with(target, "envelope", "from_line", "split", "key_column", "header_line")},
 		{method: get, pattern: topicPath + "/messages/lines", handle: compressed(a.exportLines), action: read, query: with(starts, "cursor", "count", "until", "latest_by")},
 		{method: post, pattern: topicPath + "/messages/restore", handle: a.restoreMessages, query: with(nil, "after")},
 		{method: get, pattern: partitionPath + "/messages", handle: a.readPartition, action: read, query: with(reads, "offset", "until", "before")},
-		{method: get, pattern: topicPath + "/messages", handle: a.readTopic, action: read, query: with(reads, "cursor", "until", "latest_by", "before")},
+		{method: get, pattern: messagesPath, handle: a.readTopic, action: read, query: with(reads, "cursor", "until", "latest_by", "before")},
 		{method: get, pattern: topicPath + "/events", handle: a.streamEvents, action: read, query: shared(with(following), notForFollowing...), events: true},
 		{method: get, pattern: streamPath + "/messages", handle: a.readTopics, action: read, query: with(reads, "cursor", "until", "latest_by", "before", "topic")},
 		{method: get, pattern: streamPath + "/events", handle: a.streamTopicsEvents, action: read, query: shared(with(following, "topic"), notForFollowing...), events: true},
+		{method: get, pattern: streamPath + "/socket", socket: &socketRoute{translate.StreamVerbs, a.openStreamSocket}, action: read, anyScope: true, query: shared(with(following, "topic"), notForFollowing...)},
+		{method: get, pattern: topicPath + "/socket", socket: &socketRoute{translate.StreamVerbs, a.openTopicSocket}, action: read, query: shared(with(following), notForFollowing...)},
 
 		{method: post, pattern: consumerPath + "/poll", handle: a.poll},
 		{method: get, pattern: consumerPath + "/offsets", handle: a.listConsumerOffsets},
@@ -141,6 +147,7 @@ func (a *API) routes() []route {
 		{method: post, pattern: queuePath + "/release", handle: workingQueue(a.releaseInQueue), action: work},
 		{method: post, pattern: queuePath + "/reject", handle: workingQueue(a.rejectInQueue), action: work},
 		{method: post, pattern: queuePath + "/extend", handle: workingQueue(a.extendInQueue), action: work},
+		{method: get, pattern: queuePath + "/socket", socket: &socketRoute{translate.QueueVerbs, a.openQueueSocket}, action: work},
 		{method: get, pattern: queuePath + "/leases", handle: managingQueue(a.listQueueLeases)},
 		{method: get, pattern: queuePath + "/messages", handle: managingQueue(a.listQueueMessages), query: with(nil, "state", "where", "cursor", "count", "max_bytes", "format")},
 		{method: post, pattern: queuePath + "/redrive", handle: managingQueueOnce(a.redriveQueue)},

@@ -37,8 +37,12 @@ func (a *API) sendMessages(c *call) error {
 }
 
 func (c *call) parseBatch(body []byte) (produce.Batch, error) {
-	limits := &c.api.Limits
-	batch, err := translate.DecodeSend(body, c.r.Header.Get("Content-Type"), limits)
+	return c.api.decodeBatch(body, c.r.Header.Get("Content-Type"))
+}
+
+func (a *API) decodeBatch(body []byte, contentType string) (produce.Batch, error) {
+	limits := &a.Limits
+	batch, err := translate.DecodeSend(body, contentType, limits)
 	if err == nil && !limits.Admits(len(body), batch.Messages...) {
 		batch.Free()
 		return produce.Batch{}, errBodyTooLarge(limits.BodyBytes)
@@ -91,17 +95,13 @@ func (c *call) sendBatch(batch produce.Batch) error {
 	return c.answerSend(c.session.Send(c.ctx, c.topic, batch))
 }
 
-// idempotencyKey returns "" if the request has none. The header's standard has it in quotes, and most clients leave them out.
+// idempotencyKey returns "" if the request has none.
 func (c *call) idempotencyKey() (string, error) {
 	given := c.r.Header[idempotencyHeader]
 	if len(given) == 0 {
 		return "", nil
 	}
-	key := translate.Unquote(given[0])
-	if key == "" || len(key) > iggy.MaxName {
-		return "", iggy.Invalid(iggy.InvalidParameter, idempotencyHeader, "must be 1 to %d bytes long", iggy.MaxName)
-	}
-	return key, nil
+	return translate.IdempotencyKey(iggy.InvalidParameter, idempotencyHeader, given[0])
 }
 
 // answerSend says what became of each message, unless none was sent.

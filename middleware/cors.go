@@ -19,8 +19,8 @@ func CORS(allowed []string) func(http.Handler) http.Handler {
 	policy, sameOrigin := cors.New(corsOptions(allowed)), http.NewCrossOriginProtection()
 	// Browsers refuse the answer "*" to a request with credentials, as sendBeacon's is. Where "*" is allowed, one that brings its own
 	// token is told its origin instead. No other is, or any page could ride on what a proxy in front makes of a user's cookies.
-	withOwnToken := policy
-	if slices.Contains(allowed, "*") {
+	withOwnToken, anyOrigin := policy, slices.Contains(allowed, "*")
+	if anyOrigin {
 		options := corsOptions(nil)
 		options.AllowOriginFunc = func(string) bool { return true }
 		withOwnToken = cors.New(options)
@@ -36,6 +36,10 @@ func CORS(allowed []string) func(http.Handler) http.Handler {
 			}
 			asWrite := *r // the standard check passes every GET
 			asWrite.Method = http.MethodPost
+			// A browser adds a user's credentials to any page's handshake, and lets the page read the socket. Where "*" is allowed, it would do neither for a fetch.
+			if anyOrigin && len(r.Header["Upgrade"]) > 0 && sameOrigin.Check(&asWrite) != nil {
+				r.Header.Del("Authorization")
+			}
 			switch {
 			case fromPage && policy.OriginAllowed(r) && hasTokenInQuery(r):
 				withHeadersForToken.ServeHTTP(w, r)

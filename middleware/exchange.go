@@ -27,7 +27,7 @@ type Exchange struct {
 	Issuer, Subject string
 	// Challenge, if set, is the WWW-Authenticate of a route that takes no Iggy credentials.
 	Challenge string
-	// Streaming marks an event stream.
+	// Streaming marks an event stream or a socket.
 	Streaming bool
 	// Traced marks a request that came as part of a trace.
 	Traced bool
@@ -79,6 +79,11 @@ func (x *Exchange) timeWrites() {
 		x.writeDeadline = now.Add(x.writeTimeout + x.writeTimeout/16)
 		_ = http.NewResponseController(x.ResponseWriter).SetWriteDeadline(x.writeDeadline) // fails only on a closed connection, and so does the write
 	}
+}
+
+// Upgraded notes that the handler has taken the connection over, and has answered 101 itself.
+func (x *Exchange) Upgraded() {
+	x.status, x.Streaming, x.timed = http.StatusSwitchingProtocols, true, true
 }
 
 // Started reports whether it is too late to choose a status.

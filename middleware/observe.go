@@ -1,6 +1,7 @@
 package middleware
 
 import (
+	"cmp"
 	"encoding/binary"
 	"encoding/hex"
 	"fmt"
@@ -47,7 +48,7 @@ func Observe(log *AccessLog, t *telemetry.Telemetry, writeTimeout time.Duration)
 						x.SendProblem(problem)
 					}
 				}
-				done := telemetry.Request{Method: method, Scheme: "http", Route: x.Route, Status: max(x.status, http.StatusOK), Code: x.code()}
+				done := telemetry.Request{Method: method, Scheme: "http", Route: x.Route, Status: cmp.Or(x.status, http.StatusOK), Code: x.code()}
 				if r.TLS != nil {
 					done.Scheme = "https"
 				}

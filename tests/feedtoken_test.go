@@ -74,6 +74,8 @@ func holdEveryRouteToItsUser(t *testing.T, w *world, signIn func(user string, to
 				alice.get(routeTo(foreign)).problem(403, "out_of_scope")
 			case operation.OperationID == "listPushSubscriptions":
 				alice.get(pattern).is(200).has("#", "0")
+			case strings.HasSuffix(pattern, "/socket"): // which TestEveryKindOfFrameMeetsEveryScope and TestASocketKeepsATokensFilterAndHeaders cover
+				alice.get(routeTo(topic)).problem(426, "upgrade_required")
 			case read != nil:
 				from := func(topic, more string) string {
 					if operation.Parameters.GetByInAndName("query", "topic") != nil {

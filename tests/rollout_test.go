@@ -180,7 +180,7 @@ func (r *rollout) run(signal syscall.Signal) (stops [][2]time.Time) {
 	}
 	r.stopWorking.Store(true)
 	r.workers.Wait()
-	require.ElementsMatch(r.t, r.sent, r.storedTexts(), "each message is stored once")
+	require.ElementsMatch(r.t, r.sent, r.allTexts(r.topic), "each message is stored once")
 	return stops
 }
 
@@ -195,16 +195,6 @@ func (r *rollout) report(stops [][2]time.Time) {
 		stop = max(stop, times[1].Sub(times[0]))
 	}
 	r.t.Logf("%d stops, %d jobs; the longest pause was %s, and the longest stop %s; retried: %v", len(stops), len(r.sent), pause, stop, r.refusals)
-}
-
-func (r *rollout) storedTexts() (texts []string) {
-	for from := "start=oldest"; ; {
-		page := r.get(r.topic + "/messages?count=10000&" + from).is(200)
-		texts, from = append(texts, page.payloads()...), "cursor="+page.text("cursor")
-		if page.json("caught_up").Bool() {
-			return texts
-		}
-	}
 }
 
 func TestARollingRestartRepeatsNoJobAndBreaksNoOrder(t *testing.T) {

@@ -60,6 +60,14 @@ func Segment(name string) string {
 	return url.PathEscape(name)
 }
 
+// SegmentOf returns the path segment that reaches an id or a name.
+func SegmentOf(id iggy.Identifier) string {
+	if name, isName := id.Name(); isName {
+		return Segment(name)
+	}
+	return id.Text()
+}
+
 // safe keeps a server's number within what every JSON reader can hold.
 func safe(n uint64) int64 { return int64(min(n, iggy.MaxSafe)) }
 

@@ -73,6 +73,8 @@ var Statuses = func() map[iggy.Code]int {
 			iggy.UnknownField, iggy.InvalidField, iggy.InvalidName, iggy.InvalidMessage, iggy.InvalidOffset,
 			iggy.InvalidOption, iggy.WrongPassword, iggy.KeyReused, iggy.TooManyPartitions, iggy.SearchTooLarge, iggy.SchemaViolation,
 		},
+		http.StatusFailedDependency:    {iggy.EarlierSendFailed},
+		http.StatusUpgradeRequired:     {iggy.UpgradeRequired},
 		http.StatusTooManyRequests:     {iggy.RateLimited, iggy.LoginThrottled, iggy.TooManyMembers, iggy.TooManyStreams},
 		http.StatusInternalServerError: {iggy.Internal},
 		http.StatusNotImplemented:      {iggy.NotSupported},

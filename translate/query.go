@@ -126,6 +126,16 @@ func (q *Query) Topics() ([]iggy.Identifier, error) {
 	return topics, nil
 }
 
+// RefuseWithoutTopic is for a query that lists no topic. It fails if there is a parameter that says how to read one.
+func (q *Query) RefuseWithoutTopic() error {
+	for _, pair := range q.pairs {
+		if pair[0] != AccessTokenParameter {
+			return iggy.Invalid(iggy.InvalidParameter, pair[0], "is for the topics to follow, and none is given. Add topic=NAME, or leave it out to only send")
+		}
+	}
+	return nil
+}
+
 // Flag returns a parameter that is true or false, and false if it is absent.
 func (q *Query) Flag(name string) (bool, error) {
 	given := parameter(q, name, boolean)

@@ -168,7 +168,7 @@ func (s *sendScanner) stringHeaders() ([]iggy.Field, bool) {
 		field := iggy.Field{Key: string(key), Kind: iggy.String, Value: value}
 		_, repeated := iggy.FindField(fields, field.Key)
 		fields, s.headers = append(fields, field), s.headers+1
-		ok = validKey && colon && validValue && field.Valid() && !repeated && len(fields) <= most && s.headers <= maxHeadersPerRequest
+		ok = validKey && colon && validValue && field.Valid() && !repeated && len(fields) <= most && s.headers <= MaxHeadersPerRequest
 	}
 	slices.SortFunc(fields, func(a, b iggy.Field) int { return strings.Compare(a.Key, b.Key) })
 	return fields, ok && s.take("}")

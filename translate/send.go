@@ -75,11 +75,10 @@ type messageList struct {
 	headers int
 }
 
-// A header takes far more memory than its JSON, so their number is bounded apart from the body's size.
-const (
-	maxHeadersPerRequest = 200_000
-	maxHeaderText        = 1 << 20
-)
+// MaxHeadersPerRequest bounds the number of headers apart from the body's size, since each takes far more memory than its JSON.
+const MaxHeadersPerRequest = 200_000
+
+const maxHeaderText = 1 << 20
 
 func errTooManyMessages(most int) error {
 	return iggy.Errorf(iggy.TooManyMessages, "A request may hold %d messages. Split the batch, or upload it to the topic's /messages/lines.", most)
@@ -104,8 +103,8 @@ func (l *messageList) UnmarshalJSONFrom(in *jsontext.Decoder) error {
 			return err
 		}
 		l.headers += len(message.Headers)
-		if l.headers > maxHeadersPerRequest {
-			return iggy.Errorf(iggy.MessageTooLarge, "A request may hold %d headers in all. Split the batch.", maxHeadersPerRequest)
+		if l.headers > MaxHeadersPerRequest {
+			return iggy.Errorf(iggy.MessageTooLarge, "A request may hold %d headers in all. Split the batch.", MaxHeadersPerRequest)
 		}
 		l.Messages, l.Targets = append(l.Messages, message), append(l.Targets, target)
 	}
@@ -166,8 +165,8 @@ func checkFields(text []byte, path string, depth int) error {
 			return iggy.Errorf(iggy.MalformedJSON, "The body is not valid JSON: %s appears twice.", field)
 		}
 		seen[name] = true
-		if len(seen) > maxHeadersPerRequest/10 {
-			return iggy.Errorf(iggy.MessageTooLarge, "An object in the body has more than %d fields.", maxHeadersPerRequest/10)
+		if len(seen) > MaxHeadersPerRequest/10 {
+			return iggy.Errorf(iggy.MessageTooLarge, "An object in the body has more than %d fields.", MaxHeadersPerRequest/10)
 		}
 		value, err := in.ReadValue()
 		if err == nil && depth > 1 && name != "payload_json" && !value.IsValid(repeatsAllowed) {

@@ -117,6 +117,21 @@ func (b *Budget) Grow(ctx context.Context, r *Reservation, user Holder, size int
 	return nil
 }
 
+// TryGrow is Grow without a wait, and reports whether there was room. It counts sizes below Unmetered too.
+func (b *Budget) TryGrow(r *Reservation, user Holder, size int) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if size <= r.size {
+		return true
+	}
+	if !b.hasRoom(&b.used, user, size-r.size) {
+		return false
+	}
+	b.used.add(user, size-r.size)
+	*r = Reservation{b, user, size}
+	return true
+}
+
 // awaitRelease reports whether any memory was freed in time. The caller holds b.mu, which is let go meanwhile.
 func (b *Budget) awaitRelease(ctx context.Context, r *Reservation, deadline <-chan time.Time) (released bool) {
 	if b.freed == nil {

@@ -22,6 +22,7 @@ const (
 	BodyTimeout         Code = "body_timeout"
 	UnsupportedEncoding Code = "unsupported_encoding"
 	UnsupportedMedia    Code = "unsupported_media_type"
+	UpgradeRequired     Code = "upgrade_required"
 )
 
 // The request can be read but is wrong.
@@ -86,6 +87,9 @@ const (
 	BelongsToQueue  Code = "topic_belongs_to_queue"
 	QueueIsPushed   Code = "queue_is_pushed"
 	Conflict        Code = "conflict"
+
+	// Nothing was written, because it would have overtaken a send that has failed.
+	EarlierSendFailed Code = "earlier_send_failed"
 )
 
 // A stated limit is passed.

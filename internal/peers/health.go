@@ -90,8 +90,19 @@ func (p *peer) roundTrip(request *http.Request) (*http.Response, error) {
 		finish()
 		return nil, err
 	}
-	reply.Body = watchedBody{reply.Body, finish}
+	body := watchedBody{reply.Body, finish}
+	reply.Body = body
+	if conn, upgraded := body.ReadCloser.(io.ReadWriteCloser); upgraded {
+		context.AfterFunc(ctx, func() { _ = conn.Close() }) // the transport has let go of the connection, and no longer watches ctx
+		reply.Body = upgradedBody{body, conn}
+	}
 	return reply, nil
+}
+
+// An upgradedBody is the connection of a reply with status 101.
+type upgradedBody struct {
+	watchedBody
+	io.Writer
 }
 
 type watchedBody struct {

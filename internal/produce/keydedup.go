@@ -116,11 +116,11 @@ func (a *dedupAttempt) findEarlier(ctx context.Context) error {
 		a.result = earlier.results[0]
 		return nil
 	}
-	stored, err := a.findStored(ctx)
-	if err == nil {
-		a.result = stored[0]
+	searchLog(ctx, []*keyedAttempt{a.keyedAttempt})
+	if a.searchErr == nil {
+		a.result = a.stored[0]
 	}
-	return err
+	return a.searchErr
 }
 
 func (d *Deduplicator) sendFresh(ctx context.Context, send Deduplicated, fresh []*dedupAttempt) error {

@@ -44,7 +44,7 @@ type KeyedSends struct {
 	store     *keyStore
 	log       *keyLog
 	startedAt time.Time
-	// writes has a holder for each call of Keyed.Send.
+	// writes has a holder for each write that is under way.
 	writes *semaphore.Weighted
 
 	mu      sync.Mutex
@@ -81,32 +81,113 @@ type Keyed struct {
 	Send func(Batch) ([]Result, error)
 }
 
-// A keyedAttempt is one request under a key.
-type keyedAttempt struct {
-	Keyed
-	sends *KeyedSends
-	view  topicView
-	id    keyID
-	tag   keyTag
-}
-
 // Once stores those messages of a batch that no earlier request with its key has. It waits for one that is still running.
 // The results and the error are as those of Producer.Send. repeated is true if they are all from earlier requests.
 func (s *KeyedSends) Once(ctx context.Context, send Keyed) (_ []Result, repeated bool, _ error) {
-	layout, err := send.Client.Sender().RecentLayout(ctx, send.Topic)
+	sent := s.OnceInOrder(ctx, []Keyed{send}, func(missing []Batch) []Sent {
+		results, err := send.Send(missing[0])
+		return []Sent{{Results: results, Err: err}}
+	})[0]
+	return sent.Results, sent.Repeated, sent.Err
+}
+
+// OnceInOrder is Once for several sends of one client to one topic, which share the search for their keys and the write.
+// A send may have an empty key, and is then always stored. store is Producer.SendInOrder, and stands in for each Keyed.Send.
+func (s *KeyedSends) OnceInOrder(ctx context.Context, sends []Keyed, store func([]Batch) []Sent) []Sent {
+	layout, err := sends[0].Client.Sender().RecentLayout(ctx, sends[0].Topic)
 	if err != nil {
-		return nil, false, backend.NotWritten(err)
+		return SkipRest([]Sent{{Err: backend.NotWritten(err)}}, len(sends))
 	}
-	a := &keyedAttempt{Keyed: send, sends: s, view: topicView{send.Client, send.Topic, layout.Topic}, tag: newKeyTag(send.Key, layout.Topic.ID, send.Request)}
-	a.id = keyID{topic: layout.Topic, key: a.tag.key}
-	if !a.mayRead() {
-		a.id.spelling = send.Topic
+	sent := make([]Sent, 0, len(sends))
+	for len(sent) < len(sends) {
+		next := s.sendSome(ctx, layout.Topic, sends[len(sent):], store)
+		sent = append(sent, next...)
+		if AnyFailed(next) {
+			break
+		}
 	}
-	if err := s.begin(ctx, a.id, a.tag.request); err != nil {
-		return nil, false, err
+	return SkipRest(sent, len(sends))
+}
+
+// sendSome handles the first of some sends, and as many after it as can go with it.
+func (s *KeyedSends) sendSome(ctx context.Context, topic iggy.TopicKey, sends []Keyed, store func([]Batch) []Sent) []Sent {
+	begun, err := s.beginSome(ctx, topic, sends)
+	if err != nil {
+		return []Sent{{Err: err}}
 	}
-	defer s.end(a.id)
-	return a.run(ctx)
+	defer func() {
+		for _, a := range begun {
+			if a.hasKey() {
+				s.end(a.id)
+			}
+		}
+	}()
+
+	var unknown []*keyedAttempt
+	for _, a := range begun {
+		if a.hasKey() && !a.recall() {
+			unknown = append(unknown, a)
+		}
+	}
+	searchLog(ctx, unknown)
+	for _, a := range unknown {
+		a.concludeSearch()
+	}
+
+	attempts := begun
+	if failed := slices.IndexFunc(begun, func(a *keyedAttempt) bool { return a.outcome.Err != nil }); failed >= 0 {
+		attempts = begun[:failed+1]
+	}
+	s.storeMissing(ctx, attempts, store)
+	sent := make([]Sent, len(attempts))
+	for i, a := range attempts {
+		sent[i] = a.outcome
+	}
+	return sent
+}
+
+// beginSome begins the first send, and those after it up to one whose key is in use.
+// It waits only while it holds no key, so that two callers can never wait for each other.
+func (s *KeyedSends) beginSome(ctx context.Context, topic iggy.TopicKey, sends []Keyed) ([]*keyedAttempt, error) {
+	var begun []*keyedAttempt
+	for i, send := range sends {
+		a := s.newAttempt(send, topic)
+		switch {
+		case !a.hasKey():
+		case i == 0:
+			if err := s.begin(ctx, a.id, a.tag.request); err != nil {
+				return nil, err
+			}
+		case s.tryBegin(a.id, a.tag.request) != nil:
+			return begun, nil
+		}
+		begun = append(begun, a)
+	}
+	return begun, nil
+}
+
+// storeMissing gives an outcome to each attempt that has none yet.
+func (s *KeyedSends) storeMissing(ctx context.Context, attempts []*keyedAttempt, store func([]Batch) []Sent) {
+	var open []*keyedAttempt
+	var missing []Batch
+	for _, a := range attempts {
+		if !a.decided() {
+			open, missing = append(open, a), append(missing, a.missing())
+		}
+	}
+	if len(open) == 0 {
+		return
+	}
+	if s.writes.Acquire(ctx, 1) != nil {
+		for _, a := range open {
+			a.outcome = Sent{Err: wait.Abandoned(ctx)}
+		}
+		return
+	}
+	defer s.writes.Release(1)
+	for i, sent := range store(missing) {
+		open[i].concludeWrite(sent)
+	}
 }
 
 func errKeyReused() error {
@@ -116,12 +197,7 @@ func errKeyReused() error {
 // begin waits until no other request with the key is running.
 func (s *KeyedSends) begin(ctx context.Context, id keyID, request requestDigest) error {
 	for {
-		s.mu.Lock()
-		other := s.running[id]
-		if other == nil {
-			s.running[id] = &runningSend{request, make(chan struct{})}
-		}
-		s.mu.Unlock()
+		other := s.tryBegin(id, request)
 		switch {
 		case other == nil:
 			return nil
@@ -134,6 +210,17 @@ func (s *KeyedSends) begin(ctx context.Context, id keyID, request requestDigest)
 			return iggy.Errorf(iggy.OutcomeUnknown, "The first request with this Idempotency-Key is still running. Repeat this one.")
 		}
 	}
+}
+
+// tryBegin is begin without the wait. It returns the request that is running, or nil if this one has begun.
+func (s *KeyedSends) tryBegin(id keyID, request requestDigest) *runningSend {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	other := s.running[id]
+	if other == nil {
+		s.running[id] = &runningSend{request, make(chan struct{})}
+	}
+	return other
 }
 
 func (s *KeyedSends) end(id keyID) {
@@ -150,140 +237,4 @@ func (s *KeyedSends) WithoutWrites(ctx context.Context, letGo func()) {
 		defer s.writes.Release(allWrites)
 	}
 	letGo()
-}
-
-func (a *keyedAttempt) mayRead() bool { return a.view.key != iggy.TopicKey{} }
-
-func (a *keyedAttempt) run(ctx context.Context) (_ []Result, repeated bool, _ error) {
-	earlier, known := a.sends.store.find(a.id)
-	switch {
-	case known && earlier.request != a.tag.request:
-		return nil, false, errKeyReused()
-	case earlier.complete():
-		return earlier.results, true, nil
-	}
-
-	stored, err := a.findStored(ctx)
-	switch {
-	case iggy.CodeOf(err) == iggy.KeyReused:
-		return nil, false, err
-	case err != nil && earlier.results != nil: // the doubt remains
-		return earlier.results, true, earlier.err
-	case iggy.CodeOf(err) == iggy.Forbidden: // memory alone has to do
-		stored = make([]Result, len(a.Batch.Messages))
-	case err != nil:
-		return nil, false, backend.NotWritten(err)
-	case allStored(stored):
-		a.sends.store.noteAnswer(a.id, a.tag, stored, nil)
-		return stored, true, nil
-	}
-
-	if err := a.sends.writes.Acquire(ctx, 1); err != nil {
-		return nil, false, wait.Abandoned(ctx)
-	}
-	defer a.sends.writes.Release(1)
-	results, err := a.sendMissing(stored)
-	if results != nil && (err == nil || iggy.InDoubt(err)) {
-		a.sends.store.noteAnswer(a.id, a.tag, results, err)
-	}
-	return results, false, err
-}
-
-func allStored(results []Result) bool {
-	return !slices.ContainsFunc(results, func(r Result) bool { return r.Outcome != Stored })
-}
-
-// findStored returns a Result for each message, which is zero unless the message is stored.
-func (a *keyedAttempt) findStored(ctx context.Context) ([]Result, error) {
-	if !a.mayRead() {
-		return nil, iggy.Errorf(iggy.Forbidden, "The user may not read the topic.")
-	}
-	began := time.Now()
-	stored, used, err := a.look(ctx)
-	if err != nil || allStored(stored) {
-		return stored, err
-	}
-	// A reading that began while an earlier write could still arrive must not be the last.
-	settling := max(a.sends.startedAt.Sub(began), a.InheritedAt.Sub(began)) + settleTime
-	if used { // an earlier request has come only part of the way, so the rest may be about to arrive
-		settling = settleTime
-	}
-	if settling > 0 {
-		if err := wait.Sleep(ctx, time.Until(began.Add(settling))); err != nil {
-			return nil, err
-		}
-		began = time.Now()
-		stored, _, err = a.look(ctx)
-	}
-	if err == nil && time.Since(began) > staleAfter {
-		stored, _, err = a.look(ctx)
-	}
-	return stored, err
-}
-
-// look is findStored for this moment. It also reports whether the key has been used.
-func (a *keyedAttempt) look(ctx context.Context) (stored []Result, used bool, _ error) {
-	if err := a.sends.log.catchUp(ctx, a.view); err != nil {
-		return nil, false, err
-	}
-	stored = make([]Result, len(a.Batch.Messages))
-	earlier, used := a.sends.store.find(a.id)
-	if !used {
-		return stored, false, nil
-	}
-	if earlier.request != a.tag.request {
-		return nil, true, errKeyReused()
-	}
-	sightings, err := confirm(ctx, a.view, earlier.sightings)
-	if err != nil {
-		return nil, true, err
-	}
-	for _, seen := range sightings {
-		if int(seen.index) < len(stored) {
-			placed := iggy.Placement{Partition: seen.partition, Offset: seen.mark.Offset, HasPartition: true, HasOffset: true}
-			stored[seen.index] = Result{ID: seen.id, Outcome: Stored, Placement: placed}
-		}
-	}
-	for i, result := range earlier.results {
-		if result.Outcome == Stored && i < len(stored) {
-			stored[i] = result
-		}
-	}
-	return stored, true, nil
-}
-
-// sendMissing sends the messages that have no Result yet, and returns the results of all.
-func (a *keyedAttempt) sendMissing(results []Result) ([]Result, error) {
-	// The messages that name no partition stay together, and so in order.
-	var home iggy.Partitioning
-	for i, result := range results {
-		if result.Outcome == Stored && result.HasPartition && a.Batch.Targets[i].Kind == 0 {
-			home = iggy.Partitioning{Kind: iggy.ByPartition, Partition: result.Partition}
-		}
-	}
-	var missing Batch
-	var indexes []int
-	for i, m := range a.Batch.Messages {
-		if results[i].Outcome == Stored {
-			continue
-		}
-		tag, target := a.tag, a.Batch.Targets[i]
-		tag.index = uint32(i)
-		if a.mayRead() {
-			m.KeyTag = tag.text()
-		}
-		if target.Kind == 0 {
-			target = home
-		}
-		missing.Messages, missing.Targets, indexes = append(missing.Messages, m), append(missing.Targets, target), append(indexes, i)
-	}
-
-	sent, err := a.Send(missing)
-	if len(indexes) == len(results) {
-		return sent, err
-	}
-	for i, result := range sent {
-		results[indexes[i]] = result
-	}
-	return results, summarize(results, err)
 }

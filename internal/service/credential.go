@@ -39,12 +39,20 @@ func (s *Service) Identify(ctx context.Context, given Credentials) (auth.Princip
 // checkCredential fails once the caller's token has expired, or its grants have changed.
 // It follows whatever may take long: the wait for a body, or for messages.
 func (s *Session) checkCredential() error {
-	return cmp.Or(s.caller.CheckExpiry(time.Now()), s.caller.Identity.CheckStanding())
+	return cmp.Or(s.checkExpiry(), s.caller.Identity.CheckStanding())
 }
 
-// untilExpiry shortens a wait that would outlast the caller's token.
+// checkExpiry goes by a Connection's newest token, which may have come after the request.
+func (s *Session) checkExpiry() error {
+	if s.connection != nil {
+		return s.connection.login.Load().caller.CheckExpiry(time.Now())
+	}
+	return s.caller.CheckExpiry(time.Now())
+}
+
+// untilExpiry shortens a wait that would outlast the caller's token. A Connection ends its waits itself, unless it is renewed.
 func (s *Session) untilExpiry(wait time.Duration) time.Duration {
-	if s.caller.Expires.IsZero() {
+	if s.caller.Expires.IsZero() || s.connection != nil {
 		return wait
 	}
 	return max(min(wait, time.Until(s.caller.Expires)), 0)

@@ -9,7 +9,8 @@ import (
 	"iggy-gateway/internal/wait"
 )
 
-// The newest leases and idempotency keys are in one replica's memory. So each group, queue and key has an owner among the peers.
+// The newest leases and idempotency keys are in one replica's memory. So each group and queue has an owner among the peers,
+// and so have one sender's keys in a topic.
 
 // Peers is what a Service needs of the set of replicas. The methods are those of peers.Ring.
 type Peers interface {

@@ -5,8 +5,10 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"time"
 
 	"iggy-gateway/internal/auth"
+	"iggy-gateway/internal/backend"
 	"iggy-gateway/internal/iggy"
 	"iggy-gateway/internal/produce"
 )
@@ -16,18 +18,23 @@ func (s *Session) Send(ctx context.Context, ref iggy.TopicRef, batch produce.Bat
 	if err := s.allowSend(ctx, ref); err != nil {
 		return nil, err
 	}
-	if most := s.service.cfg.Limits.Messages; len(batch.Messages) > most {
-		return nil, iggy.Errorf(iggy.TooManyMessages, "A request may hold %d messages. Split the batch.", most)
-	}
-	for i := range batch.Messages {
-		if err := s.checkMessage(ref, &batch.Messages[i], i); err != nil {
-			return nil, err
-		}
-	}
-	if err := s.checkBatch(ctx, ref, batch.Messages); err != nil {
+	if err := s.checkSend(ctx, ref, batch); err != nil {
 		return nil, err
 	}
 	return s.store(ctx, ref, batch)
+}
+
+// checkSend checks all that a batch holds.
+func (s *Session) checkSend(ctx context.Context, ref iggy.TopicRef, batch produce.Batch) error {
+	if most := s.service.cfg.Limits.Messages; len(batch.Messages) > most {
+		return iggy.Errorf(iggy.TooManyMessages, "A request may hold %d messages. Split the batch.", most)
+	}
+	for i := range batch.Messages {
+		if err := s.checkMessage(ref, &batch.Messages[i], i); err != nil {
+			return err
+		}
+	}
+	return s.checkBatch(ctx, ref, batch.Messages)
 }
 
 // checkMessage checks a message's size and the headers that the gateway acts on. The schema and the server's own limits are checked elsewhere.
@@ -60,14 +67,22 @@ func checkKeyTag(m *iggy.Message) *iggy.FieldError {
 
 // store is for a batch that is allowed, and whose messages have been checked.
 func (s *Session) store(ctx context.Context, ref iggy.TopicRef, batch produce.Batch) ([]produce.Result, error) {
-	if err := s.checkCredential(); err != nil { // the grants may have changed while the body arrived
+	if err := s.stamp(ref, batch); err != nil {
 		return nil, err
+	}
+	return s.service.cfg.Producer.Send(ctx, s.client, ref, batch)
+}
+
+// stamp is the last step before a write. It adds the headers that the caller's grant and trace give each message.
+func (s *Session) stamp(ref iggy.TopicRef, batch produce.Batch) error {
+	if err := s.checkCredential(); err != nil { // the grants may have changed while the body arrived
+		return err
 	}
 	if err := s.caller.ScopeFor(auth.Send, onTopic(ref)).Stamp(batch.Messages); err != nil {
-		return nil, err
+		return err
 	}
 	s.addTrace(batch.Messages)
-	return s.service.cfg.Producer.Send(ctx, s.client, ref, batch)
+	return nil
 }
 
 // addTrace lets the trace that a request came with travel on in its messages.
@@ -103,29 +118,52 @@ func (s *Session) SendOnce(ctx context.Context, send KeyedSend) (_ []produce.Res
 	if err := s.allowSend(ctx, send.Topic); err != nil {
 		return nil, false, err
 	}
-	ownerKey := fmt.Sprint("key ", s.UserID(), " ", send.Key)
-	if s.mayBeElsewhere() {
-		if err := s.checkOwner(ownerKey, false); err != nil {
-			return nil, false, err
-		}
+	ownerKey, err := s.checkOwnerOfKeys(ctx, send.Topic)
+	if err != nil {
+		return nil, false, err
 	}
 	return s.service.cfg.KeyedSends.Once(ctx, s.whileOwner(ownerKey, s.keyed(ctx, send)))
+}
+
+// checkOwnerOfKeys fails if a peer owns the caller's idempotency keys in a topic, and returns what the owner is chosen by.
+// One replica has all of them, so that sends with different keys can share a command and still be stored in order.
+func (s *Session) checkOwnerOfKeys(ctx context.Context, ref iggy.TopicRef) (ownerKey string, _ error) {
+	if s.service.cfg.Peers == nil {
+		return "", nil
+	}
+	layout, err := s.client.Sender().RecentLayout(ctx, ref) // a repeat may give the topic's id instead of its name
+	if err != nil {
+		return "", backend.NotWritten(err)
+	}
+	ownerKey = fmt.Sprint("keys ", s.UserID(), " ", s.caller.IdempotencyScope(), " ", layout.Name)
+	return ownerKey, s.checkStillOwner(ownerKey)
+}
+
+func (s *Session) checkStillOwner(ownerKey string) error {
+	if !s.mayBeElsewhere() {
+		return nil
+	}
+	return s.checkOwner(ownerKey, false)
+}
+
+// inheritedAt is Peers.InheritedAt, and zero without peers.
+func (s *Session) inheritedAt(ownerKey string) time.Time {
+	if peers := s.service.cfg.Peers; peers != nil {
+		return peers.InheritedAt(ownerKey)
+	}
+	return time.Time{}
 }
 
 // whileOwner makes a keyed send allow for a key that has just come from a peer, or that goes to one while the log is read.
 func (s *Session) whileOwner(ownerKey string, keyed produce.Keyed) produce.Keyed {
 	store := keyed.Send
 	keyed.Send = func(missing produce.Batch) ([]produce.Result, error) {
-		if s.mayBeElsewhere() {
-			if err := s.checkOwner(ownerKey, false); err != nil {
-				return nil, err
-			}
+		if err := s.checkStillOwner(ownerKey); err != nil {
+			return nil, err
 		}
 		return store(missing)
 	}
-	if peers := s.service.cfg.Peers; peers != nil {
-		keyed.InheritedAt = peers.InheritedAt(ownerKey)
-	}
+	keyed.InheritedAt = s.inheritedAt(ownerKey)
 	return keyed
 }
 
@@ -140,10 +178,14 @@ func (s *Session) SendClaimed(ctx context.Context, send KeyedSend) (_ []produce.
 func (s *Session) keyed(ctx context.Context, send KeyedSend) produce.Keyed {
 	return produce.Keyed{
 		Client: s.client, Topic: send.Topic, Batch: send.Batch, Request: send.Digest,
-		Key: produce.IdempotencyKey{User: s.client.User(), Scope: s.caller.IdempotencyScope(), OwnShare: s.caller.Identity != nil, Key: send.Key},
+		Key: s.idempotencyKey(send.Key),
 		Send: func(missing produce.Batch) ([]produce.Result, error) {
 			// A caller who disconnects will repeat the request, and should then find all of it stored.
 			return s.Send(context.WithoutCancel(ctx), send.Topic, missing)
 		},
 	}
+}
+
+func (s *Session) idempotencyKey(key string) produce.IdempotencyKey {
+	return produce.IdempotencyKey{User: s.client.User(), Scope: s.caller.IdempotencyScope(), OwnShare: s.caller.Identity != nil, Key: key}
 }

@@ -1,7 +1,6 @@
 package service
 
 import (
-	"cmp"
 	"context"
 	"time"
 
@@ -40,6 +39,9 @@ type Session struct {
 	standsIn bool
 	// ownerKey is that of the last checkOwner.
 	ownerKey string
+	// connection is nil unless the request came on one. borrowsStream is true if the Session uses the stream that this counts as.
+	connection    *Connection
+	borrowsStream bool
 
 	// What the Session holds until it is closed.
 	memory, readerMemory, strangerMemory buffer.Reservation
@@ -96,11 +98,17 @@ func (s *Session) Close() {
 	if s.streams > 0 {
 		s.service.streams.Close(s.streamOwner(), s.streams)
 	}
+	if s.borrowsStream {
+		s.connection.streamLent.Store(false)
+	}
 	s.client.Release()
 }
 
 // UserID returns the id of the Iggy user that acts for the principal.
 func (s *Session) UserID() uint32 { return s.client.UserID() }
+
+// Expires returns when the caller's credential expires, or zero for never.
+func (s *Session) Expires() time.Time { return s.caller.Expires }
 
 // allow is the first step of every operation.
 func (s *Session) allow(action auth.Action, target auth.Target) error {
@@ -110,7 +118,7 @@ func (s *Session) allow(action auth.Action, target auth.Target) error {
 	if err := s.caller.Allows(action, target); err != nil || s.caller.Expires.IsZero() {
 		return err
 	}
-	return s.caller.CheckExpiry(time.Now())
+	return s.checkExpiry()
 }
 
 func onTopic(ref iggy.TopicRef) auth.Target {
@@ -121,11 +129,15 @@ func onTopic(ref iggy.TopicRef) auth.Target {
 func (s *Session) StillAllowed() error {
 	switch {
 	case s.service.cfg.Shutdown.Begun():
-		return iggy.Errorf(iggy.ShuttingDown, "The gateway is shutting down. Connect again to go on from here.")
+		return errShuttingDown()
 	case s.client.Revoked().Err() != nil:
 		return context.Cause(s.client.Revoked())
 	}
-	return cmp.Or(s.caller.CheckExpiry(time.Now()), s.caller.Identity.CheckStanding())
+	return s.checkCredential()
+}
+
+func errShuttingDown() error {
+	return iggy.Errorf(iggy.ShuttingDown, "The gateway is shutting down. Connect again to go on from here.")
 }
 
 // ReserveBody makes the Session's share of the memory at least size. What it has stays its own during the wait.

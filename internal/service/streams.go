@@ -90,6 +90,13 @@ func (s *Session) StayOpen() error { return s.countAsStreams(1) }
 // countAsStreams raises the number of streams that the Session counts as.
 // The gateway's own work is not counted: the configuration bounds it, and callers must not be able to crowd it out.
 func (s *Session) countAsStreams(count int) error {
+	// A Connection's feed, or its one waiting receive, is no second stream.
+	if s.connection != nil && !s.borrowsStream && s.streams == 0 {
+		s.borrowsStream = s.connection.streamLent.CompareAndSwap(false, true)
+	}
+	if s.borrowsStream {
+		count--
+	}
 	if count <= s.streams || s.caller.Own {
 		return nil
 	}

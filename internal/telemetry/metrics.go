@@ -1,6 +1,7 @@
 package telemetry
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strconv"
@@ -28,9 +29,10 @@ type instruments struct {
 	consumed, consumedBytes      atomic.Int64
 	leases, streams, queueEvents metric.Int64Counter
 	failedSQSReceives            metric.Int64Counter
-	pushes, ticks                metric.Int64Counter
+	pushes, ticks, frames        metric.Int64Counter
 	requestSets                  labelCache[Request]
 	commandSets                  labelCache[commandLabels]
+	frameSets                    labelCache[frameLabels]
 }
 
 func (i *instruments) create(m metric.Meter) error {
@@ -55,7 +57,7 @@ func (i *instruments) create(m metric.Meter) error {
 		return h
 	}
 	i.meter = m
-	i.requests = duration("http.server.request.duration", "Duration of HTTP requests, apart from event streams.")
+	i.requests = duration("http.server.request.duration", "Duration of HTTP requests, apart from event streams and sockets.")
 	i.commands = duration("messaging.client.operation.duration", "Duration of Iggy commands, with their retries.")
 	total(&i.sent, "messaging.client.sent.messages", "{message}", "Messages that Iggy accepted.",
 		system, attribute.String("messaging.operation.name", "send"))
@@ -68,7 +70,8 @@ func (i *instruments) create(m metric.Meter) error {
 	i.failedSQSReceives = counter("iggy_gateway.sqs.failed_receives", "{request}", "SQS receives that met an outage or a limit, and were answered with no messages.")
 	i.pushes = counter("iggy_gateway.push.requests", "{request}", "Requests to the endpoints of push subscriptions.")
 	i.ticks = counter("iggy_gateway.schedule.ticks", "{message}", "Messages that schedules have stored.")
-	i.streams = counter("iggy_gateway.event_streams.ended", "{stream}", "Event streams that have ended.")
+	i.streams = counter("iggy_gateway.event_streams.ended", "{stream}", "Event streams and sockets that have ended.")
+	i.frames = counter("iggy_gateway.socket.frames", "{frame}", "Frames that sockets have answered.")
 	var err error
 	i.merged, err = m.Int64Histogram("iggy_gateway.merged.requests", metric.WithUnit("{request}"),
 		metric.WithDescription("HTTP requests served by one send command."), metric.WithExplicitBucketBoundaries(1, 2, 4, 8, 16, 32, 64, 128, 256))
@@ -78,21 +81,28 @@ func (i *instruments) create(m metric.Meter) error {
 // labelCache builds each set of attributes once. Its keys must be few.
 type labelCache[K comparable] struct {
 	mu   sync.RWMutex
-	sets map[K][]metric.RecordOption
+	sets map[K]*labelSet
 }
 
-func (c *labelCache[K]) get(key K, build func(K) []attribute.KeyValue) []metric.RecordOption {
+// A labelSet is one set of attributes, as a histogram and as a counter take it.
+type labelSet struct {
+	toRecord []metric.RecordOption
+	toAdd    []metric.AddOption
+}
+
+func (c *labelCache[K]) get(key K, build func(K) []attribute.KeyValue) *labelSet {
 	c.mu.RLock()
 	set, ok := c.sets[key]
 	c.mu.RUnlock()
 	if ok {
 		return set
 	}
-	set = []metric.RecordOption{metric.WithAttributeSet(attribute.NewSet(build(key)...))}
+	option := metric.WithAttributeSet(attribute.NewSet(build(key)...))
+	set = &labelSet{[]metric.RecordOption{option}, []metric.AddOption{option}}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.sets == nil {
-		c.sets = map[K][]metric.RecordOption{}
+		c.sets = map[K]*labelSet{}
 	}
 	c.sets[key] = set
 	return set
@@ -129,7 +139,7 @@ func (t *Telemetry) RecordRequest(ctx context.Context, r Request, took time.Dura
 		t.streams.Add(ctx, 1)
 		return
 	}
-	t.requests.Record(ctx, took.Seconds(), t.requestSets.get(r, Request.attributes)...)
+	t.requests.Record(ctx, took.Seconds(), t.requestSets.get(r, Request.attributes).toRecord...)
 }
 
 type commandLabels struct {
@@ -151,6 +161,26 @@ func (c commandLabels) attributes() []attribute.KeyValue {
 		attributes = append(attributes, attribute.String("error.type", string(c.code)))
 	}
 	return attributes
+}
+
+type frameLabels struct {
+	verb string
+	code iggy.Code
+}
+
+func (f frameLabels) attributes() []attribute.KeyValue {
+	attributes := []attribute.KeyValue{attribute.String("verb", cmp.Or(f.verb, "unknown"))}
+	if f.code != "" {
+		attributes = append(attributes, attribute.String("iggy_gateway.problem", string(f.code)))
+	}
+	return attributes
+}
+
+// RecordFrames counts frames that a socket has answered. code is empty for a result, and verb for a frame that could not be read.
+func (t *Telemetry) RecordFrames(verb string, code iggy.Code, frames int) {
+	if frames > 0 {
+		t.frames.Add(context.Background(), int64(frames), t.frameSets.get(frameLabels{verb, code}, frameLabels.attributes).toAdd...)
+	}
 }
 
 // RecordSend counts a send command that stored messages on behalf of some requests.

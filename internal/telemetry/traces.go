@@ -65,7 +65,7 @@ func (t *Telemetry) RecordCommand(ctx context.Context, e backend.CommandEvent) {
 	if ctx.Err() != nil || labels.code == iggy.NotFound { // the caller left, or the answer is "none": no fault of the server's
 		labels.code = ""
 	}
-	t.commands.Record(ctx, time.Since(e.Start).Seconds(), t.commandSets.get(labels, commandLabels.attributes)...)
+	t.commands.Record(ctx, time.Since(e.Start).Seconds(), t.commandSets.get(labels, commandLabels.attributes).toRecord...)
 	t.traceCommand(ctx, labels, e)
 }
 

@@ -31,6 +31,7 @@ var closing = []string{"deleteConsumerGroup", "deleteQueue"}
 
 const (
 	endless      = "it cannot be tried: the page shows a reply only once it has ended. Use curl -N."
+	needsSocket  = "it cannot be tried: the page opens no WebSocket."
 	needsReceipt = "first put in a receipt that receiving has returned."
 	needsMember  = "first put in the member that joining has returned."
 	needsUser    = "first create the user, under users."
@@ -40,6 +41,7 @@ const (
 
 var caveats = map[string]string{
 	"streamEvents": endless, "streamTopicsEvents": endless,
+	"openStreamSocket": needsSocket, "openTopicSocket": needsSocket, "openQueueSocket": needsSocket,
 	"ackMessages": needsReceipt, "extendLease": needsReceipt, "releaseMessages": needsReceipt,
 	"ackInQueue": needsReceipt, "extendInQueue": needsReceipt, "releaseInQueue": needsReceipt, "rejectInQueue": needsReceipt,
 	"getMember": needsMember, "leaveConsumerGroup": needsMember,

@@ -151,7 +151,7 @@ func (g *Gateway) warnOfSecrets() {
 }
 
 // Stop shuts the gateway down in an order that loses nothing: it fails /readyz and waits for --shutdown-delay,
-// finishes its pushes, ends waits and streams, hands its queues over, takes its groups' acks for up to --drain,
+// finishes its pushes, ends waits, streams and sockets, hands its queues over, takes its groups' acks for up to --drain,
 // finishes the requests that are running, and logs out. When ctx ends it stops waiting for callers.
 func (g *Gateway) Stop(ctx context.Context) {
 	defer g.logs.Close()
@@ -172,6 +172,7 @@ func (g *Gateway) Stop(ctx context.Context) {
 
 	finishing, cancel := context.WithTimeout(ctx, g.cfg.BackendTimeout)
 	defer cancel()
+	context.AfterFunc(finishing, g.api.CutSockets.Begin)
 	if err := g.server.Shutdown(finishing); err != nil {
 		g.logger.Warn("closing connections whose requests have not finished", "error", errors.Join(err, g.server.Close()))
 	}

@@ -39,7 +39,7 @@ type Config struct {
 	PeerCA            string `group:"TLS" help:"Trust these certificates for peers, instead of the system's."                  name:"peer-ca"`
 	PeerServerName    string `group:"TLS" help:"The name in the peers' certificates."`
 
-	MaxBody               Size          `default:"16MiB"  group:"Limits" help:"Largest body after decompression, and longest line of an upload."`
+	MaxBody               Size          `default:"16MiB"  group:"Limits" help:"Largest body after decompression, largest frame, and longest line of an upload."`
 	MaxNesting            int           `default:"256"    group:"Limits" help:"Deepest JSON in a request."`
 	MaxMessages           int           `default:"10000"  group:"Limits" help:"Most messages in a request, and highest count."`
 	MaxReadBytes          Size          `default:"32MiB"  group:"Limits" help:"Highest max_bytes."`
@@ -49,7 +49,7 @@ type Config struct {
 	WindowMemory          Size          `default:"32MiB"  group:"Limits" help:"Memory for the recent messages that readers share; 0 makes each reader poll for itself."`
 	IndexMemory           Size          `default:"64MiB"  group:"Limits" help:"Memory for the indexes that find old messages by a header's value; 0 makes each reader scan."`
 	MaxConnections        int           `default:"16384"  group:"Limits" help:"Most connections from callers."`
-	MaxStreams            int           `default:"10000"  group:"Limits" help:"Most event streams, waits, uploads and exports at once."`
+	MaxStreams            int           `default:"10000"  group:"Limits" help:"Most event streams, sockets, waits, uploads and exports at once."`
 	MaxMembers            int           `default:"1000"   group:"Limits" help:"Most group members."`
 	MaxUnfinished         int           `default:"250000" group:"Limits" help:"Most leased or waiting messages in one queue. Past it the queue reads no further."`
 	MaxCredentials        int           `default:"1000"   group:"Limits" help:"Most credentials with connections to Iggy."`
@@ -61,8 +61,8 @@ type Config struct {
 	IdempotencyReadBytes  Size          `default:"64MiB"  group:"Limits" help:"How much of a topic's newest messages is searched for an Idempotency-Key."`
 
 	BackendTimeout time.Duration `default:"10s" group:"Times" help:"How long Iggy may take to answer, or keep asking for a retry."`
-	HeaderTimeout  time.Duration `default:"10s" group:"Times" help:"How long a caller may take to send its headers."`
-	BodyTimeout    time.Duration `default:"30s" group:"Times" help:"How long a caller may take to send a request or take a reply, or may stall a stream."`
+	HeaderTimeout  time.Duration `default:"10s" group:"Times" help:"How long a caller may take to send its headers, or to log in on a socket."`
+	BodyTimeout    time.Duration `default:"30s" group:"Times" help:"How long a caller may take to send a request or a frame, to take a reply, or may stall a stream."`
 	Linger         time.Duration `default:"0s" group:"Times" help:"How long every send waits for others to join its command"`
 	Recheck        time.Duration `default:"30s" group:"Times" help:"How long a credential is trusted without a new login."`
 	MemberIdle     time.Duration `default:"30s" group:"Times" help:"How long a group member stays with no request, lease or waiter."`

@@ -119,7 +119,8 @@ func (g *Gateway) wire(toBackend, toPeers *tls.Config) error {
 		parts.Peers = ring
 	}
 	g.api = &api.API{
-		Version: Version(), BodyTimeout: cfg.BodyTimeout, Telemetry: t, Peers: ring,
+		Version: Version(), BodyTimeout: cfg.BodyTimeout, LoginTimeout: cfg.HeaderTimeout, Telemetry: t, Peers: ring,
+		CutSockets: wait.NewShutdown(), Logger: g.logger,
 		Limits:  translate.Limits{BodyBytes: int(cfg.MaxBody), Nesting: cfg.MaxNesting, Messages: cfg.MaxMessages},
 		Service: service.New(parts), Identities: parts.Identities,
 	}
@@ -148,7 +149,7 @@ func (g *Gateway) addGauges(parts *service.Config) error {
 		t.Gauge("iggy_gateway.queue.writes.queued", "{request}", "Requests that wait for a write to a queue's journal.", func() int { return queues.Usage().Storing }),
 		t.Gauge("iggy_gateway.watches", "{topic}", "Topics that are being watched.", func() int { return feeds.Usage().Watches }),
 		t.Gauge("iggy_gateway.waiters", "{request}", "Requests that wait for a message.", func() int { return feeds.Usage().Waiters }),
-		t.Gauge("iggy_gateway.open_streams", "{request}", "Event streams, waits, uploads and exports.", g.api.Service.OpenStreams),
+		t.Gauge("iggy_gateway.open_streams", "{request}", "Event streams, sockets, waits, uploads and exports.", g.api.Service.OpenStreams),
 		t.Gauge("iggy_gateway.memory.reserved", "By", "Memory reserved for bodies and replies.", g.api.Service.ReservedMemory),
 		t.Gauge("iggy_gateway.memory.windows", "By", "Memory for the messages that readers share.", func() int { return feeds.Usage().WindowBytes }),
 		t.Gauge("iggy_gateway.memory.indexes", "By", "Memory for the indexes of headers.", func() int { return feeds.Usage().IndexBytes }),
