@@ -4,9 +4,9 @@ import assert from "node:assert/strict";
 import { EventEmitter, once } from "node:events";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
-import { newPage, sees } from "./support/browser.js";
+import { newPage, refuseSockets, sees } from "./support/browser.js";
 import { startBackend, startGateway } from "./support/gateway.js";
-import { servePage } from "./support/proxy.js";
+import { servePage, startRelay } from "./support/proxy.js";
 
 const options = { timeout: 120_000 };
 
@@ -27,12 +27,16 @@ const html = `<ol></ol><ul></ul><script>
 
 /**
  * @param {import("playwright-core").Page | import("playwright-core").Frame} page
- * @param {{url: string, token?: string, source?: string, cursor?: string, heartbeat?: number}} detail
+ * @param {{url: string, token?: string, source?: string, cursor?: string, heartbeat?: number, headers?: Record<string, string>}} detail
  */
 const follow = (page, detail) => page.evaluate((given) => void dispatchEvent(new CustomEvent("follow", { detail: given })), detail);
 
-/** Sets up a stream with the topics a and b, and an open page. @param {import("node:test").TestContext} t */
-async function setUp(t) {
+/**
+ * Sets up a stream with the topics a and b, and an open page.
+ * @param {import("node:test").TestContext} t
+ * @param {string} kind
+ */
+async function setUp(t, kind = "connected") {
   const gateway = await startGateway(t, ["--backend", await startBackend(t), "--cors-origin", "*"]);
   const stream = `feeds-${crypto.randomUUID()}`;
   const path = `/streams/${stream}`;
@@ -41,34 +45,25 @@ async function setUp(t) {
   /** @type {{token: string}} */
   const { token } = await gateway.call("POST", "/tokens", { stream, actions: ["read"] });
   const page = await newPage(t);
+  if (kind === "polling") await refuseSockets(page);
+  const relay = await startRelay(t, gateway.url);
   await page.goto(await servePage(t, html, async () => token));
   return {
-    gateway, page, path, token,
-    base: gateway.url + path,
+    gateway, relay, page, path, token,
+    base: relay.url + path,
     /**
      * @param {string} topic
      * @param {string} text
      */
     send: (topic, text) => gateway.call("POST", `${path}/topics/${topic}/messages`, { messages: [{ payload_text: text }] }),
     messages: () => page.locator("ol li").allTextContents(),
-    /** Holds the locks of four other feeds, so that the next one polls. */
-    takeSlots: () => page.evaluate((origin) => {
-      for (const slot of [0, 1, 2, 3]) void navigator.locks.request(`iggy-gateway ${origin} ${slot}`, () => new Promise(() => {}));
-    }, gateway.url),
   };
 }
 
 for (const kind of ["connected", "polling"]) {
-  /** @param {import("node:test").TestContext} t */
-  const setUpKind = async (t) => {
-    const fixture = await setUp(t);
-    if (kind === "polling") await fixture.takeSlots();
-    return fixture;
-  };
-
   for (const [start, expected] of /** @type {const} */ ([["", []], ["&last=1", ["old b2"]]])) {
     test(`a ${kind} feed begins a topic that its cursor lacks at ${start || "the newest"}`, options, async (t) => {
-      const { gateway, page, path, base, token, send, messages } = await setUpKind(t);
+      const { gateway, page, path, base, token, send, messages } = await setUp(t, kind);
       await send("b", "old b1");
       await send("b", "old b2");
       const { cursor } = await gateway.call("GET", `${path}/messages?topic=a`);
@@ -83,7 +78,7 @@ for (const kind of ["connected", "polling"]) {
   }
 
   test(`a ${kind} feed takes lastEventId and other software's parameters, and refuses a misspelt one`, options, async (t) => {
-    const { gateway, page, path, base, token, send, messages } = await setUpKind(t);
+    const { gateway, page, path, base, token, send, messages } = await setUp(t, kind);
     await send("a", "seen");
     const { cursor } = await gateway.call("GET", `${path}/topics/a/messages`);
     await send("a", "missed");
@@ -97,10 +92,8 @@ for (const kind of ["connected", "polling"]) {
   });
 
   test(`a ${kind} feed gets a large message over a slow link`, options, async (t) => {
-    const { page, base, token, send } = await setUpKind(t);
-    const session = await page.context().newCDPSession(page);
-    await session.send("Network.enable");
-    await session.send("Network.emulateNetworkConditions", { offline: false, latency: 0, downloadThroughput: 50_000, uploadThroughput: -1 });
+    const { relay, page, base, token, send } = await setUp(t, kind);
+    relay.limit(100_000);
     await follow(page, { url: `${base}/topics/a/events`, token, heartbeat: 1000 });
     await sees(page, "live");
     const noise = Array.from({ length: 20_000 }, () => crypto.randomUUID()).join(""); // which compression cannot shrink much
@@ -110,16 +103,17 @@ for (const kind of ["connected", "polling"]) {
 
   for (const query of ["", "?start=newest", "?since=-0.1s"]) {
     test(`a ${kind} feed of /events${query} delivers what is sent before it first connects`, options, async (t) => {
-      const { page, base, token, send, messages } = await setUpKind(t);
+      const { relay, page, base, token, send, messages } = await setUp(t, kind);
       await send("a", "before");
       await sleep(750); // a feed that starts late reaches back a little
       await page.clock.setSystemTime(new Date("2001-01-01"));
-      await page.route("**/streams/**", (route) => route.abort());
+      await page.evaluate((url) => import(new URL("/client.js", url).href).then(() => {}), base);
+      relay.refuse();
       await follow(page, { url: `${base}/topics/a/events${query}`, token });
       await sees(page, "The gateway cannot be reached.");
       await send("a", "meanwhile");
       await sleep(500); // so that the message is older than the feed would reach back anyway
-      await page.unrouteAll();
+      relay.mend();
       await sees(page, "live");
       await send("a", "after");
       await sees(page, "after");
@@ -128,12 +122,13 @@ for (const kind of ["connected", "polling"]) {
   }
 }
 
-for (const [what, pattern] of [["token", "**/my/token"], ["request", "**/streams/**"]]) {
+for (const what of ["token", "handshake", "request"]) {
   test(`a feed delivers what is sent while its first ${what} is delayed`, options, async (t) => {
-    const { page, base, send, messages } = await setUp(t);
+    const { relay, page, base, send, messages } = await setUp(t, what === "request" ? "polling" : "connected");
     const requests = new EventEmitter();
     const held = once(requests, "held");
-    await page.route(pattern, (route) => requests.emit("held", route) || route.continue());
+    if (what === "handshake") relay.holdNext(/upgrade: websocket/i, (release) => requests.emit("held", { continue: release }));
+    else await page.route(what === "token" ? "**/my/token" : "**/streams/**", (route) => requests.emit("held", route) || route.continue());
     await follow(page, { url: `${base}/topics/a/events`, source: "text" });
     const [route] = await held;
     await send("a", "meanwhile");
@@ -179,4 +174,37 @@ test("eight feeds work in a sandboxed iframe", options, async (t) => {
   await frame.getByText("live").nth(7).waitFor();
   await send("a", "framed");
   await frame.getByText("framed").nth(7).waitFor();
+});
+
+test("a feed polls while a proxy leaves its handshake unanswered, and gets a socket once it can", options, async (t) => {
+  const { relay, page, base, token, send, messages } = await setUp(t);
+  relay.holdNext(/upgrade: websocket/i, () => {});
+  const polled = page.waitForRequest(/\/messages\?/);
+  await follow(page, { url: `${base}/topics/a/events`, token, heartbeat: 1000 });
+  await send("a", "polled");
+  await polled;
+  const socket = await page.waitForEvent("websocket", (opened) => opened.url().includes("lastEventId"));
+  const pushed = socket.waitForEvent("framereceived", ({ payload }) => payload.includes("pushed"));
+  await socket.waitForEvent("framereceived");
+  await send("a", "pushed");
+  await pushed;
+  await sees(page, "pushed");
+  assert.deepEqual(await messages(), ["polled", "pushed"]);
+});
+
+test("a feed takes a password or a token in its URL on a socket, and polls to send a header of its own", options, async (t) => {
+  const { page, base, token, send } = await setUp(t);
+  /** @type {(string | undefined)[]} */
+  const tenants = [];
+  page.on("request", (request) => request.url().includes("/streams/") && tenants.push(request.headers()["x-tenant"]));
+  await follow(page, { url: `${base}/topics/a/events`, headers: { authorization: `Basic ${btoa("iggy:iggy")}` } });
+  await follow(page, { url: `${base}/topics/a/events?access_token=${token}` });
+  await follow(page, { url: `${base}/topics/a/events`, token, headers: { "x-tenant": "7" } });
+  await page.getByText("live").nth(2).waitFor();
+  await send("a", "for all three");
+  await page.getByText("for all three").nth(2).waitFor();
+  assert.deepEqual([...new Set(tenants)], ["7"]);
+
+  await follow(page, { url: `${base}/events`, token });
+  await sees(page, "stopped: invalid_parameter");
 });

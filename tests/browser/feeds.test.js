@@ -2,9 +2,10 @@
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
 import { newPage, sees } from "./support/browser.js";
 import { numbered, startBackend, startGateway } from "./support/gateway.js";
-import { servePage, startNginx, startRelay } from "./support/proxy.js";
+import { servePage, startNginx, startNginxOfTheManual, startRelay } from "./support/proxy.js";
 
 const options = { timeout: 180_000 };
 const secret = "a secret that the replicas of this test share";
@@ -65,74 +66,73 @@ async function setUp(t, ttl) {
   };
 }
 
-test("behind nginx, a page gets its own messages of eight topics once each, whatever happens", options, async (t) => {
-  const { flags, page, path, expected, open, send, seesExactlyItsOwn, hadStatus, hasStatus } = await setUp(t, "3s");
-  let gateway = await startGateway(t, flags);
-  const relay = await startRelay(t, await startNginx(t, gateway.url));
-  await open([`${relay.url}${path}/events?${topics.map((topic) => `topic=${topic}`).join("&")}`]);
-  await hasStatus("live");
+for (const [way, startProxy] of /** @type {const} */ ([["over a socket", startNginxOfTheManual], ["by polling", startNginx]])) {
+  test(`behind nginx, a page gets its own messages of eight topics once each ${way}, whatever happens`, options, async (t) => {
+    const { flags, page, path, expected, open, send, seesExactlyItsOwn, hadStatus, hasStatus } = await setUp(t, "3s");
+    let gateway = await startGateway(t, flags);
+    const relay = await startRelay(t, await startProxy(t, gateway.url));
+    await open([`${relay.url}${path}/events?${topics.map((topic) => `topic=${topic}`).join("&")}`]);
+    await hasStatus("live");
 
-  /** The page sends, and claims to be bob. @param {string} text */
-  async function sendFromPage(text) {
-    const status = await page.evaluate(async ([url, body]) => {
-      const token = await (await fetch("/my/token")).text();
-      return (await fetch(url, { method: "POST", headers: { authorization: `Bearer ${token}` }, body })).status;
-    }, [`${relay.url}${path}/topics/${topics[0]}/messages`, JSON.stringify({ messages: [{ payload_text: text, headers: { user: "bob" } }] })]);
-    assert.equal(status, 201);
-    expected.push(text);
-  }
-
-  // Messages keep coming through all of it, so that some fall into every break.
-  let sending = true;
-  t.after(() => (sending = false));
-  const background = (async () => {
-    for (let round = 0; sending; round++) {
-      await send(`round ${round}`);
-      await new Promise((resolve) => setTimeout(resolve, 200));
+    /** The page sends, and claims to be bob. @param {string} text */
+    async function sendFromPage(text) {
+      const status = await page.evaluate(async ([url, body]) => {
+        const token = await (await fetch("/my/token")).text();
+        return (await fetch(url, { method: "POST", headers: { authorization: `Bearer ${token}` }, body })).status;
+      }, [`${relay.url}${path}/topics/${topics[0]}/messages`, JSON.stringify({ messages: [{ payload_text: text, headers: { user: "bob" } }] })]);
+      assert.equal(status, 201);
+      expected.push(text);
     }
-  })();
 
-  await sendFromPage("from the page");
-  await hadStatus("token_expired", 2);
-  for (const signal of /** @type {const} */ (["SIGTERM", "SIGKILL"])) {
-    await hasStatus("live");
-    await gateway.stop(signal);
-    await hasStatus("cannot be reached"); // nginx's 502 lacks the CORS headers that would let the page see it
-    gateway = await startGateway(t, flags, gateway.host);
-    await hasStatus("live");
-    await sendFromPage(`from the page after ${signal}`);
-  }
-  relay.silence();
-  await hasStatus("gone silent");
-  relay.mend();
-  await hasStatus("live");
-  sending = false;
-  await background;
-  await send("last");
-  await seesExactlyItsOwn();
-});
+    // Messages keep coming through all of it, so that some fall into every break.
+    let sending = true;
+    t.after(() => (sending = false));
+    const background = (async () => {
+      for (let round = 0; sending; round++) {
+        await send(`round ${round}`);
+        await sleep(200);
+      }
+    })();
 
-test("eight feeds on one page leave it room for other requests", options, async (t) => {
-  const { flags, page, path, open, send, seesExactlyItsOwn, hadStatus } = await setUp(t, "2s");
+    await sendFromPage("from the page");
+    await page.route("**/my/token", (route) => route.abort());
+    await hadStatus("token_expired");
+    await page.unrouteAll();
+    for (const signal of /** @type {const} */ (["SIGTERM", "SIGKILL"])) {
+      await hasStatus("live");
+      await gateway.stop(signal);
+      await hasStatus("cannot be reached"); // nginx's 502 lacks the CORS headers that would let the page see it
+      gateway = await startGateway(t, flags, gateway.host);
+      await hasStatus("live");
+      await sendFromPage(`from the page after ${signal}`);
+    }
+    relay.silence();
+    await hasStatus("gone silent");
+    relay.mend();
+    await hasStatus("live");
+    sending = false;
+    await background;
+    await send("last");
+    await seesExactlyItsOwn();
+  });
+}
+
+test("eight feeds on one page renew their tokens without a break, and leave it room for other requests", options, async (t) => {
+  const { flags, page, path, open, send, seesExactlyItsOwn, hadStatus } = await setUp(t, "8s");
   const gateway = await startGateway(t, flags);
+  let [sockets, tokens] = [0, 0];
+  page.on("websocket", () => sockets++);
+  page.on("request", (request) => request.url().endsWith("/my/token") && tokens++);
   await send("before the page opened");
   await open(topics.map((topic) => `${gateway.url}${path}/topics/${topic}/events?start=oldest`));
   await hadStatus("live", topics.length);
   await send("first");
-  await hadStatus("token_expired", topics.length);
+  while (tokens < 3 * topics.length) await sleep(100); // by when the first tokens have expired
   await send("second");
   await seesExactlyItsOwn();
+  assert.equal(await page.locator("ul li", { hasText: "token_expired" }).count(), 0);
+  assert.ok(sockets >= topics.length);
   assert.equal(await page.evaluate(async (url) => (await fetch(url)).status, `${gateway.url}/healthz`), 200);
-});
-
-test("so they do where there are no Web Locks", options, async (t) => {
-  const { flags, page, path, open, send, seesExactlyItsOwn, hadStatus } = await setUp(t, "1h");
-  const gateway = await startGateway(t, flags);
-  await page.addInitScript(() => Object.defineProperty(navigator, "locks", { value: undefined }));
-  await open(topics.map((topic) => `${gateway.url}${path}/topics/${topic}/events`));
-  await hadStatus("live", topics.length);
-  await send("first");
-  await seesExactlyItsOwn();
 });
 
 test("a feed that is wrong in itself stops", options, async (t) => {

@@ -87,8 +87,7 @@ test("each page gets its user's feed, through expiries and a rotation of the key
   const get = keys.get.bind(keys);
   keys.get = () => get(kid); // or it would sign with both in turn
   await send("during");
-  const connections = pages.alice.locator("ul li", { hasText: "live" });
-  await connections.nth((await connections.count()) + 1).waitFor();
+  for (let renewal = 0; renewal < 2; renewal++) await pages.alice.waitForResponse(`${provider.url}/token`);
   await send("after");
 
   for (const [user, page] of Object.entries(pages)) {

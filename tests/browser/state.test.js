@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { newPage, sees } from "./support/browser.js";
+import { newPage, refuseSockets, sees } from "./support/browser.js";
 import { serveExample } from "./support/example.js";
 import { numbered, startBackend, startGateway } from "./support/gateway.js";
 
@@ -61,30 +61,23 @@ test("a page whose connection breaks in the middle of the state says that it is 
   await startItsGateway();
   const orders = numbered("order", 9).map((order) => `${order} placed`);
   await send(...orders);
-  // The first connection ends after a position and four orders, and the second has to wait.
-  await page.addInitScript(() => {
-    const { fetch } = globalThis;
-    const released = new Promise((resolve) => addEventListener("release", resolve));
-    let requests = 0;
-    globalThis.fetch = async (url, init) => {
-      if (requests++ > 0) return released.then(() => fetch(url, init));
-      const reader = (await fetch(url, init)).body?.pipeThrough(new TextDecoderStream()).getReader();
-      let text = "";
-      while (!text.includes("caught_up")) text += (await reader?.read())?.value;
-      const part = new TextEncoder().encode(`${text.split("\n\n").slice(0, 5).join("\n\n")}\n\n`);
-      return new Response(new ReadableStream({
-        start(stream) {
-          stream.enqueue(part);
-          addEventListener("release", () => stream.close());
-        },
-      }));
-    };
+  // The first socket passes on only a position and four orders.
+  /** @type {import("playwright-core").WebSocketRoute[]} */
+  const cutShort = [];
+  await page.routeWebSocket(/\/socket/, (socket) => {
+    const server = socket.connectToServer();
+    if (cutShort.length > 0) return;
+    cutShort.push(socket);
+    let passed = 0;
+    server.onMessage((frame) => {
+      if (frame.includes('"event"') && passed++ < 5) socket.send(frame);
+    });
   });
   await open();
   await sees(page, orders[3]);
   assert.equal(await page.getByRole("status").textContent(), "Loading");
   await send("order-0 paid", "order-8 paid");
-  await page.evaluate(() => dispatchEvent(new Event("release")));
+  await cutShort[0].close();
   await sees(page, "Live");
   assert.deepEqual(await received(), [...orders, "order-0 paid", "order-8 paid"]);
 });
@@ -107,9 +100,7 @@ test("a feed that has to poll gets the state too, and one with last can load wha
   const { page, topic, token, open, send, startItsGateway, received } = await setUp(t);
   const gateway = await startItsGateway();
   await send("1 placed", "2 placed", "1 paid");
-  await page.addInitScript(() => Object.defineProperty(navigator, "locks", {
-    value: { request: (/** @type {string} */ _name, /** @type {object} */ _options, /** @type {(lock: null) => void} */ use) => use(null) },
-  }));
+  await refuseSockets(page);
   await Promise.all([page.waitForRequest(/\/messages\?/), open()]);
   await sees(page, "Live");
   assert.deepEqual(await received(), ["2 placed", "1 paid"]);

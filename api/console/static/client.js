@@ -1,9 +1,12 @@
-// Follows an iggy-gateway feed from a page, and neither skips nor repeats a message.
+// Follows an iggy-gateway feed from a page, and neither skips nor repeats a message. It also sends, in order and once each.
 //
 //   const feed = follow(`${gateway}/streams/shop/events?topic=orders&topic=payments`, {
 //     token: () => fetch("/my/token"),
 //     onMessage: (message) => console.log(message.topic, message.payload_json),
 //   });
+//   await feed.send("orders", { payload_json: { order: 1 } });
+//
+// It uses a WebSocket, and polls where that does not work. It is one file so that a page can import or copy it as it is.
 
 /**
  * @typedef {object} Message It has exactly one of the payload fields.
@@ -18,6 +21,16 @@
  * @property {string} [payload_text]
  * @property {string} [payload_base64]
  */
+/**
+ * @typedef {object} NewMessage It needs exactly one of the payload fields, and may have any other that the HTTP API takes.
+ * @property {unknown} [payload_json]
+ * @property {string} [payload_text]
+ * @property {string} [payload_base64]
+ * @property {Record<string, string>} [headers]
+ * @property {string} [key]
+ * @property {number} [partition_id]
+ */
+/** @typedef {{id: string, partition_id: number | null, offset: number | null}} SendResult Where a message was stored. */
 /** @typedef {{topic?: string, partition_id: number, reason: string}} Gap Messages were deleted before they were read. */
 /**
  * @typedef {object} Status
@@ -30,8 +43,8 @@
 /** @typedef {() => string | Response | Promise<string | Response>} TokenSource Returns a token, or a response whose body is one. */
 /**
  * @typedef {object} Options
- * @property {string | TokenSource} [token] A function is asked again whenever its last token is refused.
- * @property {Record<string, string>} [headers] more request headers
+ * @property {string | TokenSource} [token] A function is asked again shortly before its last token expires, and whenever that is refused.
+ * @property {Record<string, string>} [headers] More request headers. A socket can carry only authorization, so with any other the feed polls.
  * @property {string} [cursor] where an earlier feed ended
  * @property {number} [heartbeat] Milliseconds between the gateway's signs of life, up to 15000. After two are missed, the feed reconnects.
  * @property {(message: Message) => void} [onMessage]
@@ -42,10 +55,18 @@
  */
 
 /**
+ * @typedef {object} FeedHandle
+ * @property {string | undefined} cursor
+ * @property {string | undefined} firstCursor
+ * @property {(topic: string, message: NewMessage) => Promise<SendResult>} send stores a message in a topic of the feed's stream
+ * @property {() => void} close
+ */
+
+/**
  * Follows a topic's or a stream's /events until the feed is closed.
  * @param {string | URL} url
  * @param {Options} options
- * @returns {{readonly cursor: string | undefined, readonly firstCursor: string | undefined, close: () => void}}
+ * @returns {Readonly<FeedHandle>}
  */
 export function follow(url, options = {}) {
   const feed = new Feed(new URL(url, globalThis.location?.href), options);
@@ -57,13 +78,19 @@ export function follow(url, options = {}) {
     get firstCursor() {
       return feed.firstCursor;
     },
-    close: () => feed.closing.abort(),
+    send: (topic, message) => feed.send(topic, message),
+    close: () => feed.close("The feed was closed."),
   };
 }
 
 const firstRetryMillis = 250;
 const longestRetryMillis = 5000;
 const pollMillis = 1000;
+/** A proxy may leave a handshake unanswered. */
+const handshakeMillis = 5000;
+/** A feed that polls tries for a socket at longer and longer intervals. */
+const firstProbeMillis = 1000;
+const longestProbeMillis = 60_000;
 /** The gateway may search this long for the start of `last` or `latest_by`, and says nothing meanwhile. */
 const searchMillis = 30_000;
 /** The time that a request is allowed for reaching the gateway. */
@@ -71,13 +98,22 @@ const travelMillis = 250;
 const startParameters = ["start", "since", "last", "latest_by"];
 /** /messages refuses the other parameters that /events accepts. */
 const pollParameters = ["topic", "format", "where", "count", "max_bytes", "access_token"];
+const loginRef = "login";
+
+/** @typedef {{status: number, detail: string, code?: string, errors?: {field: string, message: string}[]}} Problem */
+/** @typedef {{ref: number | string | null, result?: {results?: SendResult[], expires_in?: number | null}, problem?: Problem, retry_after?: number}} Answer */
+/**
+ * @typedef {{cursor: string} & ({event: "message", data: Message} | {event: "gap", data: Gap} | {event: "unjudged", data: {count: number}}
+ *   | {event: "position" | "caught_up"} | {event: "end", data: Problem})} FeedEvent
+ */
 
 class Failure extends Error {
-  /** @param {{status: number, detail: string, code?: string}} problem */
-  constructor({ status, detail, code }) {
+  /** @param {Problem} problem */
+  constructor({ status, detail, code, errors }) {
     super(detail);
     this.status = status;
     this.code = code;
+    this.errors = errors;
   }
 }
 
@@ -85,9 +121,15 @@ class Failure extends Error {
 const noToken = (why) => new Failure({ status: 0, detail: `The page could not get a token: ${why}` });
 
 class Feed {
-  closing = new AbortController();
   /** Where the feed began. A read with this as `before` gives the earlier messages. @type {string | undefined} */
   firstCursor;
+  #closing = new AbortController();
+  /** Ends the pause between two polls. @type {AbortController | undefined} */
+  #pause;
+  #outbox = new Outbox();
+  /** True while sockets are known not to work. */
+  #polling = false;
+  #probeMillis = firstProbeMillis;
   /** Failures since the feed was last live. */
   #failures = 0;
   #lastStatus = "";
@@ -114,25 +156,45 @@ class Feed {
   }
 
   async run() {
-    while (!this.closing.signal.aborted) {
+    while (!this.#closing.signal.aborted) {
       // A start that takes long, such as a search for a time in many partitions, gets longer with each attempt.
-      const attempt = new Attempt(this.closing.signal, this.#patience() * Math.min(1 + this.#failures, 3));
+      const attempt = new Attempt(this.#closing.signal, this.#patience() * Math.min(1 + this.#failures, 3));
       const pause = await this.#connect(attempt).catch((/** @type {unknown} */ error) => this.#fail(attempt.explain(error)));
       attempt.end();
-      await sleep(pause, this.closing.signal);
+      this.#pause = new AbortController();
+      if (pause > 0 && !this.#closing.signal.aborted) await sleep(pause, this.#pause.signal);
     }
   }
 
-  /** Reads for as long as one request lasts, and returns the pause before the next. @param {Attempt} attempt */
+  /**
+   * @param {string} topic
+   * @param {NewMessage} message
+   */
+  send(topic, message) {
+    const stored = this.#outbox.add(topic, message);
+    if (this.#failures === 0) this.#pause?.abort();
+    return stored;
+  }
+
+  /** @param {string} reason */
+  close(reason) {
+    this.#closing.abort();
+    this.#pause?.abort();
+    this.#outbox.close(reason);
+  }
+
+  /** Reads for as long as one socket or one poll lasts, and returns the pause before the next. @param {Attempt} attempt */
   async #connect(attempt) {
     const headers = new Headers(this.#options.headers);
     this.#token ??= await this.#newToken(attempt);
     if (this.#token) headers.set("authorization", `Bearer ${this.#token}`);
-    if (await withStreamSlot(this.#url.origin, () => this.#stream(attempt, headers, mustYieldSlot))) return 0;
-    if (this.#started) return (await this.#poll(attempt, headers)) ? pollMillis : 0;
-    // A feed that polls takes its first cursor from /events too, so its URL is checked and understood in the same way.
-    await this.#stream(attempt, headers, () => this.#started);
-    return 0;
+    const triesSocket = !this.#polling && fitsSocket(this.#url, headers);
+    if (triesSocket && (await this.#useSocket(attempt, headers))) return 0;
+
+    const pause = await this.#useRequests(attempt, headers);
+    // Only now is it clear that the handshake has not failed because the gateway is down.
+    if (triesSocket) void this.#pollUntilSocketsWork();
+    return pause;
   }
 
   /** @param {Attempt} attempt */
@@ -153,45 +215,19 @@ class Feed {
   }
 
   /**
-   * @param {Attempt} attempt
-   * @param {Headers} headers
-   * @param {() => boolean} isDone is asked after each event
-   */
-  async #stream(attempt, headers, isDone) {
-    const url = new URL(this.#url);
-    url.searchParams.set("wait", `${this.#heartbeat}ms`);
-    if (this.cursor) headers.set("last-event-id", this.cursor);
-    const response = await this.#openEvents(url, headers, attempt.signal);
-    if (!response) return;
-    for await (const { event, id, data } of readEvents(this.#read(response, attempt))) {
-      if (this.closing.signal.aborted) return;
-      if (event === "end") throw new Failure(JSON.parse(data));
-      // The cursor moves first, so that a handler which keeps it, or closes the feed, does not get this event again.
-      this.cursor = id ?? this.cursor;
-      this.firstCursor ??= id;
-      this.#started ||= id !== undefined;
-      if (event === undefined) notify(this.#options.onMessage, JSON.parse(data));
-      if (event === "gap") notify(this.#options.onGap, JSON.parse(data));
-      if (event === "unjudged") notify(this.#options.onUnjudged, JSON.parse(data).count);
-      if (event === "caught_up") this.#catchUp();
-      this.#succeed();
-      if (isDone()) return;
-    }
-    throw new Failure({ status: 0, detail: "The connection was closed." });
-  }
-
-  /**
-   * Requests /events, and returns null if the request has to be made again.
+   * Returns the URL with which to begin or resume the feed on a route. When its first event has come, `mustRepeat` says whether it was too late.
    *
    * The gateway counts "newest" and "-10m" from when a request arrives, but the page means from when it called follow.
    * So a late start asks for the time in between as well. It asks for a duration, because the page's clock may be wrong.
-   * @param {URL} url
+   * @param {"socket" | "events"} route
    * @param {Headers} headers
-   * @param {AbortSignal} signal
    */
-  async #openEvents(url, headers, signal) {
+  #startOn(route, headers) {
+    const url = new URL(route + this.#url.search, this.#url);
+    url.searchParams.set("wait", `${this.#heartbeat}ms`);
+    if (this.cursor) url.searchParams.set("lastEventId", this.cursor);
     const ago = this.#started ? null : relativeStart(url.searchParams, headers);
-    if (ago === null) return request(url, headers, signal);
+    if (ago === null) return { url, mustRepeat: () => false };
 
     const sentAt = Date.now();
     const waited = Math.max(sentAt - this.#createdAt, 0);
@@ -200,13 +236,164 @@ class Feed {
       url.searchParams.delete("start");
       url.searchParams.set("since", `-${ago}${waited + travelMillis}ms`);
     }
-    const response = await request(url, headers, signal);
-
     // A slow answer may mean that the request arrived late. It is repeated only once, since the link may always be slow.
-    const slow = Date.now() - (late ? sentAt : this.#createdAt) > travelMillis;
-    if (!slow || this.#repeatedStart) return response;
-    this.#repeatedStart = true;
-    return null;
+    const mustRepeat = () => {
+      const slow = Date.now() - (late ? sentAt : this.#createdAt) > travelMillis;
+      if (!slow || this.#repeatedStart) return false;
+      this.#repeatedStart = true;
+      return true;
+    };
+    return { url, mustRepeat };
+  }
+
+  /**
+   * Reads and sends over one socket until it fails. Returns false if it does not open, and true if the start has to be repeated.
+   * @param {Attempt} attempt
+   * @param {Headers} headers
+   */
+  async #useSocket(attempt, headers) {
+    const { url, mustRepeat } = this.#startOn("socket", headers);
+    const hasLogin = this.#options.token !== undefined || headers.has("authorization");
+    const logsIn = hasLogin && !url.searchParams.has("access_token");
+    // An empty token says that the login follows. Otherwise a password that the browser remembers for the site would count instead.
+    if (logsIn) url.searchParams.set("access_token", "");
+    const socket = await openSocket(url, attempt.signal, Math.min(handshakeMillis, this.#heartbeat));
+    attempt.heard(this.#patience());
+    if (!socket) return false;
+
+    try {
+      if (logsIn) socket.send(JSON.stringify({ ref: loginRef, authorization: headers.get("authorization") ?? "" }));
+      await this.#readSocket(socket, attempt, mustRepeat);
+      return true;
+    } finally {
+      this.#outbox.disconnect();
+      // A socket shows nothing of a message until all of it has come. On a slow link that looks like silence, and a poll does better.
+      if (attempt.silent) void this.#pollUntilSocketsWork();
+    }
+  }
+
+  /**
+   * @param {WebSocket} socket
+   * @param {Attempt} attempt
+   * @param {() => boolean} mustRepeat
+   */
+  #readSocket(socket, attempt, mustRepeat) {
+    let hadEvent = false;
+    return attempt.within(new Promise((resolve, reject) => {
+      socket.onclose = () => reject(new Failure({ status: 0, detail: "The connection was closed." }));
+      socket.onmessage = ({ data }) => {
+        /** @type {FeedEvent | Answer} */
+        const frame = JSON.parse(data);
+        if (!("event" in frame)) return frame.ref === loginRef ? void this.#renewInTime(socket, attempt, frame) : this.#outbox.takeAnswer(frame);
+        if (frame.event === "end") return reject(new Failure(frame.data));
+        if (!hadEvent && mustRepeat()) return resolve(undefined);
+        // Nothing is sent before the feed has begun, so that a page sees its own messages.
+        if (!hadEvent) this.#outbox.connect((text) => socket.send(text));
+        hadEvent = true;
+        this.#probeMillis = firstProbeMillis;
+        this.#takeEvent(frame);
+        attempt.heard(this.#patience()); // only now, since the event may have ended the search
+      };
+    }));
+  }
+
+  /** @param {FeedEvent} frame */
+  #takeEvent(frame) {
+    // The cursor moves first, so that a handler which keeps it, or closes the feed, does not get this event again.
+    this.#moveTo(frame.cursor);
+    if (frame.event === "message") notify(this.#options.onMessage, frame.data);
+    if (frame.event === "gap") notify(this.#options.onGap, frame.data);
+    if (frame.event === "unjudged") notify(this.#options.onUnjudged, frame.data.count);
+    if (frame.event === "caught_up") this.#catchUp();
+    this.#succeed();
+  }
+
+  /** @param {string} cursor */
+  #moveTo(cursor) {
+    this.cursor = cursor;
+    this.firstCursor ??= cursor;
+    this.#started = true;
+  }
+
+  /**
+   * Gives a socket a new token before its last one expires. If that fails, the socket ends at the expiry and the feed connects again.
+   * @param {WebSocket} socket
+   * @param {Attempt} attempt
+   * @param {Answer} login
+   */
+  async #renewInTime(socket, attempt, { result }) {
+    const millisLeft = (result?.expires_in ?? 0) * 1000;
+    if (typeof this.#options.token !== "function" || millisLeft < 1000) return;
+    const longestTimer = 2 ** 31 - 1;
+    await sleep(Math.min(millisLeft - Math.min(millisLeft / 4, 60_000), longestTimer), attempt.signal);
+    if (attempt.signal.aborted) return;
+    const token = await readToken(this.#options.token).catch(() => undefined);
+    if (!token || attempt.signal.aborted) return;
+    this.#token = token;
+    socket.send(JSON.stringify({ ref: loginRef, token }));
+  }
+
+  /** Has the feed poll, and meanwhile tries now and then whether a socket opens. */
+  async #pollUntilSocketsWork() {
+    this.#polling = true;
+    while (this.#polling && !this.#closing.signal.aborted) {
+      await sleep(this.#probeMillis, this.#closing.signal);
+      this.#probeMillis = Math.min(2 * this.#probeMillis, longestProbeMillis);
+      if (this.#closing.signal.aborted) return;
+      const probe = new Attempt(this.#closing.signal, 2 * handshakeMillis);
+      this.#polling = !(await openSocket(new URL("socket?access_token=", this.#url), probe.signal, handshakeMillis));
+      probe.end();
+    }
+  }
+
+  /**
+   * Does one round of what a socket would, with requests that never wait: a browser opens only six connections to a host, for all its tabs.
+   * Returns the pause before the next round.
+   * @param {Attempt} attempt
+   * @param {Headers} headers
+   */
+  async #useRequests(attempt, headers) {
+    while (!this.#started) await this.#findStart(attempt, headers);
+    const sendsFail = !(await this.#outbox.postSome((send) => this.#post(send, attempt, headers)));
+    const caughtUp = await this.#poll(attempt, headers);
+    return caughtUp && (sendsFail || this.#outbox.isEmpty()) ? pollMillis : 0;
+  }
+
+  /**
+   * Takes the first cursor from /events, so that the URL is checked and understood as a socket's is.
+   * @param {Attempt} attempt
+   * @param {Headers} headers
+   */
+  async #findStart(attempt, headers) {
+    const { url, mustRepeat } = this.#startOn("events", headers);
+    const response = await request(url, { headers, signal: attempt.signal });
+    let text = "";
+    for await (const part of this.#read(response, attempt)) {
+      text += part;
+      if (text.includes("\n\n")) break;
+    }
+    const [firstEvent] = text.split("\n\n");
+    const cursor = firstEvent.match(/^id: (.*)\n/m)?.[1];
+    if (!cursor) throw new Failure(JSON.parse(firstEvent.split("\ndata: ")[1])); // it is an end event
+    if (!mustRepeat()) this.#moveTo(cursor);
+  }
+
+  /**
+   * @param {Send} send
+   * @param {Attempt} attempt
+   * @param {Headers} headers
+   * @returns {Promise<SendResult>}
+   */
+  async #post({ segment, key, body }, attempt, headers) {
+    const url = new URL(this.#url.pathname.replace(/(\/streams\/[^/]+)(\/topics\/[^/]+)?\/events$/, "$1/topics/"), this.#url);
+    url.pathname += `${segment}/messages`;
+    const tokenInURL = this.#url.searchParams.get("access_token");
+    if (tokenInURL) url.searchParams.set("access_token", tokenInURL);
+    const withKey = new Headers(headers);
+    withKey.set("idempotency-key", key);
+    attempt.heard(this.#patience());
+    const response = await request(url, { method: "POST", headers: withKey, body, signal: attempt.signal });
+    return (await response.json()).results[0];
   }
 
   /**
@@ -217,19 +404,23 @@ class Feed {
   async *#read(response, attempt) {
     if (!response.body) return;
     const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-    for (let part = await reader.read(); !part.done; part = await reader.read()) {
-      yield part.value;
-      attempt.heard(this.#patience()); // only now, since the part may have ended the search
+    try {
+      for (let part = await reader.read(); !part.done; part = await reader.read()) {
+        attempt.heard(this.#patience());
+        yield part.value;
+      }
+    } finally {
+      reader.cancel().catch(() => {}); // which fails only if the body already has
     }
   }
 
   /**
-   * Reads the same feed with a request that does not wait, and returns whether that has caught up.
+   * Reads what is new, and returns whether that has caught up.
    * @param {Attempt} attempt
    * @param {Headers} headers
    */
   async #poll(attempt, headers) {
-    const response = await request(pollURL(this.#url, this.cursor ?? ""), headers, attempt.signal);
+    const response = await request(pollURL(this.#url, this.cursor ?? ""), { headers, signal: attempt.signal });
     let body = "";
     for await (const text of this.#read(response, attempt)) body += text;
     /** @type {{messages: Message[], gaps: Gap[], cursor: string, caught_up: boolean, unjudged?: number}} */
@@ -265,9 +456,8 @@ class Feed {
     const unexplained = code === undefined && this.#failures > 0;
     if (failure.status === 401 || failure.status === 403 || unexplained) this.#token = undefined;
     this.#report({ live: false, reason: message, code, status, stopped });
-    if (stopped) this.closing.abort();
-    const longest = Math.min(firstRetryMillis * 2 ** this.#failures++, longestRetryMillis);
-    return longest * (1 + Math.random()) / 2; // so that pages do not all come back at once
+    if (stopped) this.close(message);
+    return retryPause(this.#failures++);
   }
 
   /**
@@ -281,16 +471,163 @@ class Feed {
   /** @param {Status} status */
   #report(status) {
     const text = JSON.stringify(status);
-    if (text === this.#lastStatus || this.closing.signal.aborted) return;
+    if (text === this.#lastStatus || this.#closing.signal.aborted) return;
     this.#lastStatus = text;
     notify(this.#options.onStatus, status);
   }
 }
 
-/** One request, which is given up when the feed is closed or nothing is heard for too long. */
+/** @param {number} failures how many there have been in a row before this one */
+function retryPause(failures) {
+  const longest = Math.min(firstRetryMillis * 2 ** failures, longestRetryMillis);
+  return longest * (1 + Math.random()) / 2; // so that pages do not all come back at once
+}
+
+/**
+ * @typedef {object} Send
+ * @property {number} ref
+ * @property {string} topic
+ * @property {string} segment the topic in a path
+ * @property {string} key Its idempotency key. That and its body are the same at every try, on a socket and in a request.
+ * @property {string} body
+ * @property {(result: SendResult) => void} resolve
+ * @property {(error: Error) => void} reject
+ */
+
+const mostSendsInFlight = 256;
+
+/** Keeps each send until it is stored or refused, and repeats it for as long as that takes. */
+class Outbox {
+  #id = Array.from(crypto.getRandomValues(new Uint8Array(16)), (byte) => byte.toString(16).padStart(2, "0")).join("");
+  #refs = 0;
+  /** The sends that are not on their way, in order. @type {Send[]} */
+  #waiting = [];
+  /** Those that the socket has, all for one topic. @type {Map<Answer["ref"], Send>} */
+  #inFlight = new Map();
+  #topicInFlight = "";
+  /** Those that go again once all in flight are answered. Until then no other may be sent. @type {Send[]} */
+  #failed = [];
+  #failuresInARow = 0;
+  #retryAfterMillis = 0;
+  /** @type {ReturnType<typeof setTimeout> | undefined} */
+  #retryTimer;
+  /** @type {((frame: string) => void) | undefined} */
+  #write;
+  /** @type {string | undefined} */
+  #closedBecause;
+
+  /**
+   * @param {string} topic
+   * @param {NewMessage} message
+   * @returns {Promise<SendResult>}
+   */
+  add(topic, message) {
+    return new Promise((resolve, reject) => {
+      if (this.#closedBecause) throw new Failure({ status: 0, detail: `${this.#closedBecause} The message was not sent.` });
+      if (typeof topic !== "string" || !topic || typeof message !== "object" || !message) {
+        throw new TypeError('send takes a topic and a message, as in send("chat", {payload_text: "Hello"}).');
+      }
+      // Order holds only within a partition, and each new socket would pick another.
+      const picksPartition = (message.key ?? message.partition_id ?? null) !== null;
+      const body = JSON.stringify({ messages: [picksPartition ? message : { ...message, key: this.#id }] });
+      const ref = this.#refs++;
+      this.#waiting.push({ ref, topic, segment: encodeURIComponent(topic), key: `${this.#id}-${ref}`, body, resolve, reject });
+      this.#writeWaiting();
+    });
+  }
+
+  isEmpty() {
+    return this.#waiting.length === 0;
+  }
+
+  /** @param {(frame: string) => void} write */
+  connect(write) {
+    this.#write = write;
+    this.#writeWaiting();
+  }
+
+  /** What has no answer may or may not be stored. It goes again, and its key keeps it from being stored twice. */
+  disconnect() {
+    this.#write = undefined;
+    this.#failed.push(...this.#inFlight.values());
+    this.#inFlight.clear();
+    this.#retry();
+  }
+
+  /** @param {string} reason */
+  close(reason) {
+    this.#closedBecause ??= reason;
+    this.disconnect();
+    for (const { reject } of this.#waiting.splice(0)) reject(new Failure({ status: 0, detail: `${reason} The message may or may not have been stored.` }));
+  }
+
+  #writeWaiting() {
+    while (this.#write && this.#waiting.length > 0 && this.#failed.length === 0 && this.#inFlight.size < mostSendsInFlight) {
+      const [send] = this.#waiting;
+      // The gateway keeps the order within a topic. So another topic waits until these are stored.
+      if (this.#inFlight.size > 0 && send.topic !== this.#topicInFlight) return;
+      this.#waiting.shift();
+      this.#inFlight.set(send.ref, send);
+      this.#topicInFlight = send.topic;
+      this.#write(`{"ref":${send.ref},"send":{"topic":${JSON.stringify(send.topic)},"idempotency_key":"${send.key}",${send.body.slice(1)}}`);
+    }
+  }
+
+  /** @param {Answer} answer */
+  takeAnswer({ ref, result, problem, retry_after: retryAfter = 0 }) {
+    const send = this.#inFlight.get(ref);
+    if (!send) return;
+    this.#inFlight.delete(ref);
+    if (problem && maySucceedLater(problem)) {
+      this.#failed.push(send);
+      this.#retryAfterMillis = Math.max(this.#retryAfterMillis, retryAfter * 1000);
+    } else {
+      this.#failuresInARow = 0;
+      if (problem) send.reject(new Failure(problem));
+      if (result?.results) send.resolve(result.results[0]);
+    }
+    if (this.#failed.length > 0 && this.#inFlight.size === 0) {
+      this.#retryTimer = setTimeout(() => this.#retry(), Math.max(retryPause(this.#failuresInARow++), this.#retryAfterMillis));
+    }
+    this.#writeWaiting();
+  }
+
+  #retry() {
+    clearTimeout(this.#retryTimer);
+    this.#retryAfterMillis = 0;
+    this.#waiting = [...this.#failed.splice(0).sort((a, b) => a.ref - b.ref), ...this.#waiting];
+    this.#writeWaiting();
+  }
+
+  /**
+   * Sends for about as long as lies between two polls, one request at a time. Returns false if a send has to be tried again later.
+   * @param {(send: Send) => Promise<SendResult>} post
+   */
+  async postSome(post) {
+    for (const until = performance.now() + pollMillis; this.#waiting.length > 0 && performance.now() < until;) {
+      const [send] = this.#waiting;
+      try {
+        send.resolve(await post(send));
+      } catch (error) {
+        if (!(error instanceof Failure) || maySucceedLater(error)) return false;
+        send.reject(error);
+      }
+      this.#waiting.shift();
+    }
+    return true;
+  }
+}
+
+/** @param {{status: number, code?: string}} problem */
+function maySucceedLater({ status, code }) {
+  if (code === undefined) return status !== 413; // it is a proxy's
+  return [401, 408, 424, 429].includes(status) || status >= 502;
+}
+
+/** One socket or one round of requests, which is given up when the feed is closed or nothing is heard for too long. */
 class Attempt {
   #ending = new AbortController();
-  #silent = false;
+  silent = false;
   /** @type {ReturnType<typeof setTimeout> | undefined} */
   #timer;
   signal = this.#ending.signal;
@@ -307,8 +644,9 @@ class Attempt {
   /** @param {number} patience */
   heard(patience) {
     clearTimeout(this.#timer);
+    if (this.signal.aborted) return;
     this.#timer = setTimeout(() => {
-      this.#silent = true;
+      this.silent = true;
       this.end();
     }, patience);
   }
@@ -325,6 +663,7 @@ class Attempt {
    */
   within(work) {
     return new Promise((resolve, reject) => {
+      this.signal.throwIfAborted();
       this.signal.addEventListener("abort", reject);
       work.then(resolve, reject);
     });
@@ -333,7 +672,7 @@ class Attempt {
   /** @param {unknown} error */
   explain(error) {
     if (error instanceof Failure) return error;
-    return new Failure({ status: 0, detail: this.#silent ? "The connection has gone silent." : "The gateway cannot be reached." });
+    return new Failure({ status: 0, detail: this.silent ? "The connection has gone silent." : "The gateway cannot be reached." });
   }
 }
 
@@ -382,76 +721,61 @@ function pollURL(events, cursor) {
 /**
  * Returns a successful response with its body unread.
  * @param {URL} url
- * @param {Headers} headers
- * @param {AbortSignal} signal
+ * @param {RequestInit} options
  */
-async function request(url, headers, signal) {
-  const response = await fetch(url, { headers, signal, cache: "no-store" });
+async function request(url, options) {
+  const response = await fetch(url, { ...options, cache: "no-store" });
   if (response.ok) return response;
   const problem = await response.json().catch(() => null); // a proxy may answer with anything
   const { status } = response;
-  throw new Failure({ status, code: problem?.code, detail: problem?.detail ?? `The request failed with status ${status}.` });
+  throw new Failure({ status, code: problem?.code, detail: problem?.detail ?? `The request failed with status ${status}.`, errors: problem?.errors });
 }
 
 /**
- * Yields each whole event in the gateway's framing, which has one line for each field.
- * Unlike EventSource, a fetch can carry an Authorization header and show why it was refused.
- * @param {AsyncIterable<string>} body
+ * Says whether a socket can do what a request with these headers would.
+ * @param {URL} url
+ * @param {Headers} headers
  */
-async function* readEvents(body) {
-  /** @type {{event?: string, id?: string, data: string}} */
-  let event = { data: "" };
-  let unfinished = "";
-  for await (const text of body) {
-    const lines = text.split("\n");
-    lines[0] = unfinished + lines[0];
-    unfinished = lines.pop() ?? "";
-    for (const line of lines) {
-      const name = line.slice(0, line.indexOf(": "));
-      if (name === "event" || name === "id" || name === "data") {
-        event[name] = line.slice(name.length + 2);
-      } else if (line === "") {
-        if (event.data) yield event;
-        event = { data: "" };
-      }
-    }
-  }
+function fitsSocket(url, headers) {
+  let hasOtherHeader = false;
+  headers.forEach((_, name) => (hasOtherHeader ||= name !== "authorization"));
+  // A socket takes the lack of a topic for a wish only to send. A request reports it.
+  const hasTopic = url.searchParams.has("topic") || /\/topics\/[^/]+\/events$/.test(url.pathname);
+  return typeof WebSocket !== "undefined" && !hasOtherHeader && hasTopic;
 }
 
-// A browser opens six HTTP/1.1 connections to a host, for all its tabs together, and a seventh request waits for ever.
-// So only some feeds hold a connection, and the others poll. Web Locks count them across tabs. A page that is not
-// served over HTTPS or from localhost has none, and a sandboxed frame is denied them. Such a page counts its own
-// connections, and holds none while it is hidden.
-const mostStreams = 4;
-/** @type {LockManager | undefined} */
-let locks = globalThis.navigator?.locks;
-let ownStreams = 0;
-
-const mustYieldSlot = () => !locks && globalThis.document?.hidden === true;
-
 /**
- * Runs `stream` if a slot is free, and returns whether one was.
- * @param {string} origin
- * @param {() => Promise<void>} stream
+ * Returns an open socket, which is closed when the signal says so, or null if none opens in time.
+ * @param {URL} url with http or https
+ * @param {AbortSignal} signal
+ * @param {number} patience in milliseconds
+ * @returns {Promise<WebSocket | null>}
  */
-async function withStreamSlot(origin, stream) {
-  for (let slot = 0; locks && slot < mostStreams; slot++) {
-    let granted = false;
-    try {
-      await locks.request(`iggy-gateway ${origin} ${slot}`, { ifAvailable: true }, async (lock) => {
-        granted = lock !== null;
-        if (granted) await stream();
-      });
-    } catch (error) {
-      if (granted) throw error;
-      locks = undefined; // they are denied
-    }
-    if (granted) return true;
+async function openSocket(url, signal, patience) {
+  /** @type {WebSocket} */
+  let socket;
+  try {
+    signal.throwIfAborted();
+    socket = new WebSocket(url.href.replace(/^http/, "ws"));
+  } catch { // some browsers throw if the page's security policy forbids it
+    return null;
   }
-  if (locks || ownStreams === mostStreams || mustYieldSlot()) return false;
-  ownStreams++;
-  await stream().finally(() => ownStreams--);
-  return true;
+  return new Promise((resolve) => {
+    const timer = setTimeout(giveUp, patience);
+    signal.addEventListener("abort", giveUp);
+    socket.onerror = socket.onclose = giveUp;
+    socket.onopen = () => {
+      clearTimeout(timer);
+      socket.onerror = null;
+      resolve(socket);
+    };
+    function giveUp() {
+      clearTimeout(timer);
+      socket.onmessage = socket.onerror = socket.onclose = null;
+      socket.close();
+      resolve(null);
+    }
+  });
 }
 
 /**

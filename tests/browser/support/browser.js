@@ -21,3 +21,13 @@ export async function newPage(t) {
  * @param {string} text
  */
 export const sees = (scope, text) => scope.getByText(text, { exact: true }).first().waitFor();
+
+/** Makes every handshake of a page fail, as a proxy that refuses upgrades does. @param {import("playwright-core").Page} page */
+export const refuseSockets = (page) => page.addInitScript(() => {
+  globalThis.WebSocket = class extends WebSocket {
+    /** @param {string | URL} url */
+    constructor(url) {
+      super(new URL("/healthz", url));
+    }
+  };
+});

@@ -3,11 +3,12 @@
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdtemp, rm, writeFile } from "node:fs/promises";
+import { mkdtemp, readFile, rm, writeFile } from "node:fs/promises";
 import { createServer as createHTTPServer } from "node:http";
 import { connect, createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { Transform } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 
 /** @typedef {import("node:test").TestContext} TestContext */
@@ -40,18 +41,33 @@ export async function servePage(t, html, mint) {
   return `http://127.0.0.1:${await listen(server)}`;
 }
 
+const manual = await readFile(new URL("../../../docs/operations.md", import.meta.url), "utf8");
+const manualLocation = /```nginx\n(.*?)```/s.exec(manual)?.[1] ?? assert.fail("the manual has no configuration for nginx");
+
 /**
- * Starts nginx with nothing but its defaults in front of a URL, and returns its own.
+ * Starts nginx with nothing but its defaults in front of a URL, and returns its own. It passes no upgrade on.
  * @param {TestContext} t
  * @param {string} upstream
  */
-export async function startNginx(t, upstream) {
+export const startNginx = (t, upstream) => runNginx(t, `location / { proxy_pass ${upstream}; }`);
+
+/**
+ * @param {TestContext} t
+ * @param {string} upstream
+ */
+export const startNginxOfTheManual = (t, upstream) => runNginx(t, manualLocation.replace("http://127.0.0.1:8080", upstream));
+
+/**
+ * @param {TestContext} t
+ * @param {string} location
+ */
+async function runNginx(t, location) {
   assert.ok(process.env.NGINX, "NGINX must name its binary; tests/browser/run finds it");
   const port = await freePort();
   const folder = await mkdtemp(join(tmpdir(), "nginx"));
   const temporaries = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map((kind) => `${kind}_temp_path ${kind};`).join(" ");
   await writeFile(join(folder, "nginx.conf"), `daemon off; master_process off; pid pid; events {}
-    http { access_log off; ${temporaries} server { listen 127.0.0.1:${port}; location / { proxy_pass ${upstream}; } } }`);
+    http { access_log off; ${temporaries} server { listen 127.0.0.1:${port}; ${location} } }`);
   const child = spawn(process.env.NGINX, ["-p", folder, "-c", "nginx.conf", "-e", "error.log"], { stdio: "inherit", env: {} });
   const closed = once(child, "close");
   t.after(async () => {
@@ -75,15 +91,30 @@ export async function startNginx(t, upstream) {
 export async function startRelay(t, upstream) {
   /** @type {Set<import("node:net").Socket>} */
   const sockets = new Set();
-  let silent = false;
+  /** @type {"relaying" | "silent" | "refusing"} */
+  let state = "relaying";
+  let bytesPerSecond = Infinity;
+  /** @type {{pattern: RegExp, onHeld: (release: () => void) => void} | undefined} */
+  let hold;
   /** @param {import("node:net").Socket} socket */
   function keep(socket) {
     sockets.add(socket.on("error", () => socket.end()));
     return socket;
   }
+  const fromClient = () => new Transform({
+    transform(chunk, _, pass) {
+      if (!hold?.pattern.test(chunk.toString("latin1"))) return pass(null, chunk);
+      hold.onHeld(() => pass(null, chunk));
+      hold = undefined;
+    },
+  });
+  const toClient = () => new Transform({
+    transform: (chunk, _, pass) => void setTimeout(pass, 1000 * chunk.length / bytesPerSecond, null, chunk),
+  });
   const server = createServer((front) => {
     keep(front);
-    if (!silent) front.pipe(keep(connect(Number(new URL(upstream).port), "127.0.0.1"))).pipe(front);
+    if (state === "refusing") front.destroy();
+    if (state === "relaying") front.pipe(fromClient()).pipe(keep(connect(Number(new URL(upstream).port), "127.0.0.1"))).pipe(toClient()).pipe(front);
   });
   t.after(() => {
     server.close();
@@ -93,7 +124,7 @@ export async function startRelay(t, upstream) {
     url: `http://127.0.0.1:${await listen(server)}`,
     /** No connection passes another byte, ever, and none is closed. */
     silence() {
-      silent = true;
+      state = "silent";
       for (const socket of sockets) socket.unpipe();
     },
     /** Closes every connection. */
@@ -102,7 +133,24 @@ export async function startRelay(t, upstream) {
     },
     /** New connections work again. */
     mend() {
-      silent = false;
+      state = "relaying";
+    },
+    /** Closes every connection, and each new one. */
+    refuse() {
+      state = "refusing";
+      this.cut();
+    },
+    /** Slows down what clients receive. @param {number} rate in bytes a second */
+    limit(rate) {
+      bytesPerSecond = rate;
+    },
+    /**
+     * Keeps the next request that matches a pattern from going on, until it is released.
+     * @param {RegExp} pattern
+     * @param {(release: () => void) => void} onHeld
+     */
+    holdNext(pattern, onHeld) {
+      hold = { pattern, onHeld };
     },
   };
 }
