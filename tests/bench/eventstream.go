@@ -9,15 +9,47 @@ import (
 	"net/http"
 	"strconv"
 	"time"
+
+	"github.com/gorilla/websocket"
 )
 
 // eventStream is read without an http.Client, whose goroutines would take the servers' share of the machine.
 type eventStream struct {
-	conn  net.Conn
-	lines *bufio.Reader
+	conn net.Conn
+	// next returns a line or a frame, which is valid until the next call.
+	next func() ([]byte, error)
 }
 
-func (s *feedServer) open(audience string) (*eventStream, error) {
+// awaitFrame sends a frame, and reads until one has a text.
+func awaitFrame(conn *websocket.Conn, frame, text string) error {
+	err := conn.WriteMessage(websocket.TextMessage, []byte(frame))
+	for got := []byte(nil); err == nil && !bytes.Contains(got, []byte(text)); {
+		_, got, err = conn.ReadMessage()
+	}
+	return err
+}
+
+func (s *feedServer) openAsSocket(audience string) (*eventStream, error) {
+	conn, err := s.openSocket(audience)
+	if err != nil {
+		return nil, err
+	}
+	var frame bytes.Buffer
+	return &eventStream{conn.NetConn(), func() ([]byte, error) {
+		_, content, err := conn.NextReader()
+		if err != nil {
+			return nil, err
+		}
+		frame.Reset()
+		_, err = frame.ReadFrom(content)
+		return frame.Bytes(), err
+	}}, nil
+}
+
+func (s *feedServer) open(audience string, asSocket bool) (*eventStream, error) {
+	if asSocket {
+		return s.openAsSocket(audience)
+	}
 	eventsURL, authorization, err := s.subscribe(audience)
 	if err != nil {
 		return nil, err
@@ -43,18 +75,21 @@ func (s *feedServer) open(audience string) (*eventStream, error) {
 	if err != nil {
 		return nil, errors.Join(err, conn.Close())
 	}
-	return &eventStream{conn, bufio.NewReader(response.Body)}, nil
+	lines := bufio.NewReader(response.Body)
+	return &eventStream{conn, func() ([]byte, error) { return lines.ReadSlice('\n') }}, nil
 }
 
 func (e *eventStream) delays(origin time.Time, count int) ([]time.Duration, error) {
 	delays := make([]time.Duration, 0, count)
+	var rest []byte
 	for len(delays) < count {
-		line, err := e.lines.ReadSlice('\n')
-		if err != nil {
-			return nil, fmt.Errorf("a stream got %d of %d messages: %w", len(delays), count, err)
-		}
-		_, rest, isMessage := bytes.Cut(line, []byte(dueField))
-		if !isMessage {
+		// One frame of Centrifugo's can have several messages.
+		var isMessage bool
+		if _, rest, isMessage = bytes.Cut(rest, []byte(dueField)); !isMessage {
+			var err error
+			if rest, err = e.next(); err != nil {
+				return nil, fmt.Errorf("a stream got %d of %d messages: %w", len(delays), count, err)
+			}
 			continue
 		}
 		digits, _, _ := bytes.Cut(rest, []byte(","))

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gorilla/websocket"
 	"golang.org/x/sync/errgroup"
 )
 
@@ -21,12 +22,23 @@ type fanOut struct {
 	perUser bool
 	// batch is how many messages a request publishes.
 	batch int
+	// sockets makes each stream a WebSocket.
+	sockets bool
 }
 
-var fanOuts = []fanOut{{1000, 100, false, 1}, {5000, 10, false, 1}, {5000, 1000, true, 1}, {5000, 1000, true, 10}}
+var fanOuts = []fanOut{
+	{streams: 1000, perSecond: 100, batch: 1, sockets: true},
+	{streams: 1000, perSecond: 100, batch: 1},
+	{streams: 5000, perSecond: 10, batch: 1},
+	{streams: 5000, perSecond: 1000, batch: 1, perUser: true},
+	{streams: 5000, perSecond: 1000, batch: 10, perUser: true},
+}
 
 func (f fanOut) String() string {
 	name := fmt.Sprintf("%d streams, %d messages/s", f.streams, f.perSecond)
+	if f.sockets {
+		name = fmt.Sprintf("%d sockets, %d messages/s", f.streams, f.perSecond)
+	}
 	if f.perUser {
 		name = fmt.Sprintf("%d users' streams, %d messages/s, %d to a request", f.streams, f.perSecond, f.batch)
 	}
@@ -47,7 +59,9 @@ type publication struct{ audience, document string }
 type feedServer struct {
 	// subscribe returns the URL of a reader's stream, and any Authorization.
 	subscribe func(audience string) (eventsURL, authorization string, err error)
-	publish   func([]publication) error
+	// openSocket returns a socket that has subscribed.
+	openSocket func(audience string) (*websocket.Conn, error)
+	publish    func([]publication) error
 	// pids are the processes whose CPU time counts.
 	pids []int
 }
@@ -92,6 +106,13 @@ func compareFeeds(rig *rig, only *regexp.Regexp) error {
 		pids: []int{process.Process.Pid},
 		subscribe: func(channel string) (string, string, error) {
 			return fmt.Sprintf("http://%s/connection/uni_sse?cf_connect=%s", address, url.QueryEscape(`{"subs":{"`+channel+`":{}}}`)), "", nil
+		},
+		openSocket: func(channel string) (*websocket.Conn, error) {
+			conn, err := dialSocket(fmt.Sprintf("http://%s/connection/websocket", address), "", nil)
+			if err != nil {
+				return nil, err
+			}
+			return conn, awaitFrame(conn, `{"id":1,"connect":{}}`+"\n"+`{"id":2,"subscribe":{"channel":"`+channel+`"}}`, `"subscribe":`)
 		},
 		publish: func(publications []publication) error {
 			const one = `{"channel":%q,"data":%s}`
@@ -138,6 +159,13 @@ func (r *rig) feedThroughGateway(work fanOut) (feedResult, error) {
 	gateway := feedServer{
 		pids:      []int{r.gateway.Process.Pid, r.serverPID},
 		subscribe: func(string) (string, string, error) { return topicURL + "/events", r.basic, nil },
+		openSocket: func(string) (*websocket.Conn, error) {
+			conn, err := dialSocket(topicURL+"/socket", "", nil)
+			if err != nil {
+				return nil, err
+			}
+			return conn, awaitFrame(conn, fmt.Sprintf(`{"authorization":%q}`, r.basic), `"position"`)
+		},
 		publish: func(publications []publication) error {
 			_, err := call[struct{}](r.basic, http.MethodPost, topicURL+"/messages", `{"messages":[`+list(format, publications)+`]}`)
 			return err
@@ -166,7 +194,7 @@ func (s *feedServer) measure(work fanOut) (feedResult, error) {
 	delays := make([][]time.Duration, work.streams)
 	var readers errgroup.Group
 	for i := range delays {
-		stream, err := s.open(work.audience(i))
+		stream, err := s.open(work.audience(i), work.sockets)
 		if err != nil {
 			return feedResult{}, err
 		}

@@ -1,4 +1,4 @@
-// Command bench compares the gateway with Iggy's own HTTP API and the bare binary protocol, with Centrifugo, and with ElasticMQ.
+// Command bench compares the gateway with Iggy's own HTTP API and the bare binary protocol, and with Centrifugo, ElasticMQ and NATS JetStream.
 // It needs Linux, wrk, and a running 0.9 server. docs/performance.md has the method.
 package main
 
@@ -24,8 +24,9 @@ type options struct {
 	Only     string        `help:"A regular expression that picks workloads by name."`
 	Gateway  string        `help:"A gateway binary to use instead of building one."`
 
-	Centrifugo string `help:"A Centrifugo 6 binary, to compare event streams with."`
+	Centrifugo string `help:"A Centrifugo 6 binary, to compare event streams and sockets with."`
 	ElasticMQ  string `name:"elasticmq" help:"The Java class path of ElasticMQ's server, to compare queues and groups with."`
+	NATS       string `name:"nats" help:"A nats-server binary, to compare sockets with JetStream."`
 }
 
 type workload struct {
@@ -104,6 +105,11 @@ func run(opts *options) error {
 	}
 	if err := measurePush(rig, only); err != nil {
 		return fmt.Errorf("push: %w", err)
+	}
+	if opts.NATS != "" {
+		if err := compareSenders(rig, only); err != nil {
+			return fmt.Errorf("one sender: %w", err)
+		}
 	}
 	if opts.Centrifugo != "" {
 		if err := compareFeeds(rig, only); err != nil {

@@ -25,6 +25,8 @@ var task = strings.Repeat("x", 200)
 type queue struct {
 	finishBatch func(worker int) (int, error)
 	pids        []int
+	// sockets are closed once the backlog is done.
+	sockets []*sharedSocket
 }
 
 // A queueWork is one way for 32 workers to receive 10 × 200 B and ack them.
@@ -34,8 +36,11 @@ type queueWork struct {
 }
 
 var queueWorks = []queueWork{
-	{"Queue, 3 partitions", func(r *rig) (queue, error) { return r.fillQueue(false) }},
-	{"Queue, with ack inside receive", func(r *rig) (queue, error) { return r.fillQueue(true) }},
+	{"Queue, 3 partitions", func(r *rig) (queue, error) { return r.fillQueue(0, false) }},
+	{"Queue, with ack inside receive", func(r *rig) (queue, error) { return r.fillQueue(0, true) }},
+	{"Queue, over one socket", func(r *rig) (queue, error) { return r.fillQueue(1, false) }},
+	{"Queue, over one socket, with ack inside receive", func(r *rig) (queue, error) { return r.fillQueue(1, true) }},
+	{"Queue, over a socket for each worker", func(r *rig) (queue, error) { return r.fillQueue(workers, false) }},
 	{"Group, 32 partitions", func(r *rig) (queue, error) { return r.fillGroup(false) }},
 	{"Group, with ack inside receive", func(r *rig) (queue, error) { return r.fillGroup(true) }},
 	{"SQS, receive and delete", func(r *rig) (queue, error) {
@@ -59,7 +64,7 @@ rest-sqs { bind-hostname = "127.0.0.1", bind-port = %[1]d }
 rest-stats.enabled = false
 `
 
-func compareQueues(rig *rig, only *regexp.Regexp) error {
+func compareQueues(r *rig, only *regexp.Regexp) error {
 	works := slices.DeleteFunc(slices.Clone(queueWorks), func(w queueWork) bool { return !only.MatchString(w.name) })
 	if len(works) == 0 && !only.MatchString(sqsSending) {
 		return nil
@@ -68,16 +73,16 @@ func compareQueues(rig *rig, only *regexp.Regexp) error {
 	if err != nil {
 		return err
 	}
-	config := filepath.Join(rig.folder, "elasticmq.conf")
+	config := filepath.Join(r.folder, "elasticmq.conf")
 	if err := os.WriteFile(config, fmt.Appendf(nil, elasticMQConfig, address.Port), 0o600); err != nil {
 		return err
 	}
-	process, err := rig.launch(address, "java", "-Dconfig.file="+config, "-cp", rig.ElasticMQ, "org.elasticmq.server.Main")
+	process, err := r.launch(address, "java", "-Dconfig.file="+config, "-cp", r.ElasticMQ, "org.elasticmq.server.Main")
 	if err != nil {
 		return err
 	}
 	defer stop(process)
-	gateway, err := rig.sqsServer()
+	gateway, err := r.sqsServer()
 	if err != nil {
 		return err
 	}
@@ -88,11 +93,19 @@ func compareQueues(rig *rig, only *regexp.Regexp) error {
 	if _, err := inTurns(warmUps, drained(elasticMQ.fill)); err != nil {
 		return err
 	}
+	if r.NATS != "" {
+		peer, err := r.startJetStream(false)
+		if err != nil {
+			return err
+		}
+		defer peer.close()
+		works = append(works, queueWork{"*JetStream over one socket, not syncing*", func(*rig) (queue, error) { return peer.fill() }})
+	}
 	sides := []func() (queueResult, error){drained(elasticMQ.fill)}
 	for _, work := range works {
-		sides = append(sides, drained(func() (queue, error) { return work.fill(rig) }))
+		sides = append(sides, drained(func() (queue, error) { return work.fill(r) }))
 	}
-	results, err := inTurns(rig.Rounds, sides...)
+	results, err := inTurns(r.Rounds, sides...)
 	if err != nil {
 		return err
 	}
@@ -104,7 +117,7 @@ func compareQueues(rig *rig, only *regexp.Regexp) error {
 	if !only.MatchString(sqsSending) {
 		return nil
 	}
-	if results, err = inTurns(rig.Rounds, gateway.measureSending, elasticMQ.measureSending); err != nil {
+	if results, err = inTurns(r.Rounds, gateway.measureSending, elasticMQ.measureSending); err != nil {
 		return err
 	}
 	printQueueRow(sqsSending, results[0], results[1])
@@ -131,6 +144,9 @@ func drained(fill func() (queue, error)) func() (queueResult, error) {
 		q, err := fill()
 		if err != nil {
 			return queueResult{}, err
+		}
+		for _, s := range q.sockets {
+			defer s.conn.Close()
 		}
 		if err := writeBack(); err != nil {
 			return queueResult{}, err
@@ -193,30 +209,66 @@ func (r *rig) fillTopic(partitions int) (string, error) {
 	})
 }
 
-func (r *rig) fillQueue(ackInReceive bool) (queue, error) {
+type queueDelivery struct {
+	Messages []struct {
+		Receipt string `json:"receipt"`
+	} `json:"messages"`
+}
+
+func (d *queueDelivery) receipts() []string {
+	receipts := make([]string, len(d.Messages))
+	for i, message := range d.Messages {
+		receipts[i] = message.Receipt
+	}
+	return receipts
+}
+
+// fillQueue makes a queue whose workers share so many sockets. With none, they make requests.
+func (r *rig) fillQueue(sockets int, ackInReceive bool) (queue, error) {
 	topicURL, err := r.fillTopic(3)
 	if err != nil {
 		return queue{}, err
 	}
-	queueURL := topicURL + "/queues/workers"
-	var unacked [workers][]struct{ Receipt string }
-	receiptsOf := func(worker int) string {
-		return listOf(len(unacked[worker]), func(i int) string { return `"` + unacked[worker][i].Receipt + `"` })
+	if _, err = call[struct{}](r.basic, http.MethodPost, topicURL+"/queues", `{"name":"workers"}`); err != nil {
+		return queue{}, err
 	}
-	finishBatch := func(worker int) (int, error) {
+	queueURL := topicURL + "/queues/workers"
+	q := queue{pids: []int{r.gateway.Process.Pid, r.serverPID}}
+	for range sockets {
+		wrap := batching
+		if sockets == workers { // each has one frame in flight
+			wrap = nil
+		}
+		s, err := r.openShared(queueURL+"/socket", wrap)
+		if err != nil {
+			return queue{}, err
+		}
+		q.sockets = append(q.sockets, s)
+	}
+	ask := func(worker int, verb, body string) ([]string, error) {
+		if sockets > 0 {
+			return q.sockets[worker%sockets].askForReceipts(worker, verb, body)
+		}
+		delivery, err := call[queueDelivery](r.basic, http.MethodPost, queueURL+"/"+verb, body)
+		return delivery.receipts(), err
+	}
+
+	var unacked [workers][]string
+	receiptsOf := func(worker int) string {
+		return listOf(len(unacked[worker]), func(i int) string { return `"` + unacked[worker][i] + `"` })
+	}
+	q.finishBatch = func(worker int) (int, error) {
 		acked := len(unacked[worker])
-		batch, err := call[struct{ Messages []struct{ Receipt string } }](r.basic, http.MethodPost, queueURL+"/receive",
-			fmt.Sprintf(`{"count":%d,"ack":%s}`, batchSize, receiptsOf(worker)))
-		unacked[worker] = batch.Messages
-		if err != nil || ackInReceive || len(batch.Messages) == 0 {
+		received, err := ask(worker, "receive", fmt.Sprintf(`{"count":%d,"ack":%s}`, batchSize, receiptsOf(worker)))
+		unacked[worker] = received
+		if err != nil || ackInReceive || len(received) == 0 {
 			return acked, err
 		}
-		_, err = call[struct{}](r.basic, http.MethodPost, queueURL+"/ack", `{"receipts":`+receiptsOf(worker)+`}`)
+		_, err = ask(worker, "ack", `{"receipts":`+receiptsOf(worker)+`}`)
 		unacked[worker] = nil
-		return len(batch.Messages), err
+		return len(received), err
 	}
-	_, err = call[struct{}](r.basic, http.MethodPost, topicURL+"/queues", `{"name":"workers"}`)
-	return queue{finishBatch, []int{r.gateway.Process.Pid, r.serverPID}}, err
+	return q, nil
 }
 
 // fillGroup makes a group with a partition for each worker.
@@ -243,5 +295,5 @@ func (r *rig) fillGroup(ackInReceive bool) (queue, error) {
 		return len(batch.Messages), err
 	}
 	_, err = call[struct{}](r.basic, http.MethodPost, topicURL+"/consumer-groups", `{"name":"workers"}`)
-	return queue{finishBatch, []int{r.gateway.Process.Pid, r.serverPID}}, err
+	return queue{finishBatch: finishBatch, pids: []int{r.gateway.Process.Pid, r.serverPID}}, err
 }

@@ -208,14 +208,19 @@ func (r *rig) measure(run side, w workload, topic string) (measurement, error) {
 	if !w.read() {
 		want += m.succeeded * w.count
 	}
-	held, err := call[struct {
-		Messages int `json:"messages_count"`
-	}](r.basic, http.MethodGet, url, "")
-	if err == nil && (held.Messages != want || m.succeeded == 0) {
-		err = fmt.Errorf("%d requests succeeded and %d were refused, so the topic should hold %d messages, and holds %d", m.succeeded, m.refused, want, held.Messages)
+	held, err := r.countMessages(url)
+	if err == nil && (held != want || m.succeeded == 0) {
+		err = fmt.Errorf("%d requests succeeded and %d were refused, so the topic should hold %d messages, and holds %d", m.succeeded, m.refused, want, held)
 	}
 	if err == nil {
 		err = r.renew(topic, true)
 	}
 	return m, err
+}
+
+func (r *rig) countMessages(topicURL string) (int, error) {
+	topic, err := call[struct {
+		Messages int `json:"messages_count"`
+	}](r.basic, http.MethodGet, topicURL, "")
+	return topic.Messages, err
 }

@@ -91,5 +91,5 @@ func (s sqsServer) fill() (queue, error) {
 		deleted, err := callSQS[struct{ Successful []struct{} }](s, "DeleteMessageBatch", onQueue+`"Entries":`+receipts+`}`)
 		return len(deleted.Successful), err
 	}
-	return queue{finishBatch, s.pids}, s.sendBacklog(onQueue)
+	return queue{finishBatch: finishBatch, pids: s.pids}, s.sendBacklog(onQueue)
 }
