@@ -73,7 +73,9 @@ func startBalancer(t testing.TB, replicas []*process) caller {
 	}
 	const text = `daemon off; master_process off; pid nginx.pid; error_log stderr; events {}
 		http { access_log off; upstream gateways { %s keepalive 64; }
-		server { listen %s; location / { proxy_pass http://gateways; proxy_http_version 1.1; proxy_set_header Connection ""; proxy_set_header Host $http_host; } } }`
+		map $http_upgrade $connection_header { default upgrade; "" ""; }
+		server { listen %s; location / { proxy_pass http://gateways; proxy_http_version 1.1; proxy_set_header Host $http_host;
+			proxy_set_header Upgrade $http_upgrade; proxy_set_header Connection $connection_header; } } }`
 	require.NoError(t, os.WriteFile(config, fmt.Appendf(nil, text, servers, address), 0o600))
 	startProcess(t, address, nil, "nginx", "-p", ".", "-c", config).awaitListening()
 	return newCaller(t, "http://"+address)

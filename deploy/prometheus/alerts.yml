@@ -42,6 +42,11 @@ groups:
         for: 10m
         annotations:
           summary: "{{ $labels.instance }} keeps answering with server errors"
+      - alert: IggySocketFramesFailing
+        expr: sum by (instance) (rate(iggy_gateway_socket_frames_total{iggy_gateway_problem=~"backend_.+|outcome_unknown|partially_stored|overloaded|internal_error"}[5m])) > 0
+        for: 10m
+        annotations:
+          summary: "{{ $labels.instance }} keeps answering the frames of sockets with server errors"
       - alert: IggyPushStalled
         expr: iggy_gateway_push_stalled > 0
         for: 10m
