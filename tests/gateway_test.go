@@ -56,6 +56,10 @@ func TestEveryRouteIsInTheDocument(t *testing.T) {
 				target := regexp.MustCompile(`\{\w+\}`).ReplaceAllString(path, "1")
 				_, known, _ := strings.Cut(w.do(method, target+"?acces_token=1", "").problem(400, "unknown_parameter").text("detail"), "The choices are ")
 				require.ElementsMatch(t, parameters, regexp.MustCompile(`\w+`).FindAllString(known, -1), path)
+				if operation.Responses.Status(http.StatusSwitchingProtocols) != nil {
+					w.anonymous().socket(target).write(`{"token":""}`).ends("unauthenticated")
+					continue
+				}
 				w.anonymous().do(method, target, "").problem(401, "unauthenticated")
 			}
 		}

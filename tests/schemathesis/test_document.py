@@ -104,7 +104,9 @@ def test_example_succeeds(world: World, name: str) -> None:
         else:
             case.body = content["example"].encode()
     response = send(world, case)
-    if name in UNSUPPORTED[world.dialect]:
+    if "101" in operation["responses"]:  # Schemathesis makes no WebSocket handshake
+        assert response.json()["code"] == "upgrade_required"
+    elif name in UNSUPPORTED[world.dialect]:
         assert response.status_code == 501, response.text
     else:
         assert 200 <= response.status_code < 300, response.text
