@@ -114,7 +114,7 @@ func TestSlowAndSilentPeersLoseTheirSockets(t *testing.T) {
 }
 
 func TestASocketIsNotReadPastItsFramesInFlight(t *testing.T) {
-	on(t, anyModel, func(t *testing.T, w *world) {
+	on(t, anyModel, func(_ *testing.T, w *world) {
 		topic, texts, s := w.topic(1), numbered("m", 1024), w.sender()
 		awaitHeld, release := w.hold("send")
 		s.sendAll(plainText, topic, texts[:1023]...)

@@ -171,7 +171,7 @@ func TestAfterAFailureOfIggyOnlyTheRetryIsStoredNext(t *testing.T) {
 }
 
 func TestAFailedPartitionOfASharedWriteFailsOnlyItsOwnSends(t *testing.T) {
-	on(t, []string{"0.8"}, func(t *testing.T, w *world) {
+	on(t, []string{"0.8"}, func(_ *testing.T, w *world) {
 		topic, s := w.topic(2), w.sender()
 		awaitHeld, release := w.hold("send")
 		s.sendAll(plainText, topic, "first")
@@ -307,7 +307,7 @@ func TestKeyedSendsAtAnyReplicaShareCommandsAndAreStoredOnce(t *testing.T) {
 }
 
 func TestASocketEndsOnceTooManyTopicsArePaused(t *testing.T) {
-	on(t, anyModel, func(t *testing.T, w *world) {
+	on(t, anyModel, func(_ *testing.T, w *world) {
 		s := w.sender()
 		for _, name := range numbered("missing", 65) {
 			s.sendAll(plainText, name, name)

@@ -188,7 +188,7 @@ type SendFrame struct {
 // ParseSendFrame builds the Body in dst, for which the size of value is enough. After a failure, the SendFrame has what could be read.
 func ParseSendFrame(dst, value []byte) (send SendFrame, _ error) {
 	var fault error
-	send.Body = append(dst, '{')
+	send.Body = append(dst[:0], '{')
 	err := eachField(value, "value of send", func(name, value []byte) {
 		switch {
 		case string(name) == "topic":
@@ -196,7 +196,7 @@ func ParseSendFrame(dst, value []byte) (send SendFrame, _ error) {
 		case string(name) == "idempotency_key":
 			fault = cmp.Or(fault, send.setKey(value))
 		default:
-			if len(send.Body) > len(dst)+1 {
+			if len(send.Body) > len("{") {
 				send.Body = append(send.Body, ',')
 			}
 			send.Body, _ = jsontext.AppendQuote(send.Body, name) // it has been unquoted, and so is UTF-8
