@@ -174,6 +174,28 @@ func TestARevokedCredentialEndsItsSocket(t *testing.T) {
 	}, "--recheck", "1s")
 }
 
+func TestARevocationThroughOneReplicaEndsTheSocketsOfAll(t *testing.T) {
+	withQueues(t, func(_ *testing.T, w *world) {
+		topic := w.topic(1)
+		queue, replicas := w.queue(topic), w.peers(3)
+		for _, revoking := range replicas { // one of them owns the queue, and the others pass its sockets on
+			name := unique("t")
+			first, renewed := w.bearer(w.accessToken(w.caller, unique("t"))), w.accessToken(w.caller, name)
+			var ofEach [][]*socket
+			for _, r := range replicas {
+				ofEach = append(ofEach, w.everySocket(first.via(r.caller), topic, queue))
+			}
+			for _, s := range slices.Concat(ofEach...) {
+				s.ask("token", "%q", renewed).result()
+			}
+			revoking.del("/personal-access-tokens/" + name).is(204)
+			for _, sockets := range ofEach {
+				allEnd(sockets, "invalid_credentials")
+			}
+		}
+	}, "--recheck", "1h")
+}
+
 func TestChangedGrantsEndAJWTsSocket(t *testing.T) {
 	on(t, anyModel, func(t *testing.T, w *world) {
 		topic, p := w.topic(1), newProvider(t)

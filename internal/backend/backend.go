@@ -17,7 +17,7 @@ import (
 	"iggy-gateway/internal/wire"
 )
 
-// Config says where the server is and how much of it the gateway may use. Only FlushSends and OnCommand may be left out.
+// Config says where the server is and how much of it the gateway may use. Only FlushSends and the callbacks may be left out.
 type Config struct {
 	conn.Config
 	// Recheck is the longest that a credential is trusted without a new login.
@@ -30,6 +30,8 @@ type Config struct {
 	FlushSends bool
 	// OnCommand is told of every command, with the context of the request that caused it.
 	OnCommand func(context.Context, CommandEvent)
+	// OnLoginChange is told when a user or a token has been changed through this gateway, before the caller is answered.
+	OnLoginChange func(iggy.LoginChange)
 }
 
 // CommandEvent describes one finished command.

@@ -167,14 +167,22 @@ func (b *Backend) invalidateLogins(matches func(*Client, *iggy.User) bool) {
 	}
 }
 
-// invalidateAfterChange is invalidateLogins for a change made through the gateway, which a first login in flight may have missed too.
-func (b *Backend) invalidateAfterChange(matches func(*Client, *iggy.User) bool) {
+// RecheckLogins is invalidateLogins for a change made through this gateway or a peer, which a first login in flight may have missed too.
+func (b *Backend) RecheckLogins(change iggy.LoginChange) {
 	for _, c := range b.allClients() {
 		if c.loginCheck.verified.Load() == nil {
 			c.loginCheck.invalidatedAt.Store(time.Now().UnixNano())
 		}
 	}
-	b.invalidateLogins(matches)
+	b.invalidateLogins(func(c *Client, user *iggy.User) bool { return change.Affects(user, c.credential) })
+}
+
+// afterLoginChange follows a change that was made through this gateway.
+func (b *Backend) afterLoginChange(change iggy.LoginChange) {
+	b.RecheckLogins(change)
+	if b.cfg.OnLoginChange != nil {
+		b.cfg.OnLoginChange(change)
+	}
 }
 
 // Between two routine checks, a connection whose user was deleted elsewhere can already act as the next user with its id.

@@ -68,7 +68,7 @@ func (a Admin) CreateUser(ctx context.Context, u iggy.User, password string) (*i
 func (a Admin) changeUser(ctx context.Context, id iggy.Identifier, cmd wire.Command) error {
 	err := a.do(context.WithoutCancel(ctx), onServer(cmd))
 	if err == nil || iggy.InDoubt(err) {
-		a.backend.invalidateAfterChange(func(_ *Client, u *iggy.User) bool { return id.Matches(u.ID, u.Name) })
+		a.backend.afterLoginChange(iggy.ChangeOfUser(id))
 	}
 	return recode(err, errNoUser(id))
 }
@@ -135,8 +135,8 @@ func (a Admin) CreateToken(ctx context.Context, name string, lifetime uint64) (s
 // DeleteToken deletes one of the user's personal access tokens.
 func (a Admin) DeleteToken(ctx context.Context, name string) error {
 	err := a.do(context.WithoutCancel(ctx), onServer(&wire.DeleteToken{Name: name}))
-	if user := a.UserID(); err == nil || iggy.InDoubt(err) {
-		a.backend.invalidateAfterChange(func(other *Client, u *iggy.User) bool { return u.ID == user && other.credential.IsToken() })
+	if err == nil || iggy.InDoubt(err) {
+		a.backend.afterLoginChange(iggy.LoginChange{UserID: a.UserID(), OnlyTokens: true})
 	}
 	return recode(err, errNoToken(name))
 }

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"iggy-gateway/internal/iggy"
 	"iggy-gateway/internal/wait"
 )
 
@@ -51,12 +52,13 @@ func (p *peer) setStatus(told *status) {
 	}
 }
 
-// A notice has its sender's status, and may ask for a queue.
+// A notice has its sender's status. It may also ask for a queue, or tell of a changed login.
 type notice struct {
 	// From is the sender's address, or empty if none of the addresses is its own.
-	From   string    `json:"from"`
-	Status *status   `json:"status"`
-	Yield  *yieldAsk `json:"yield,omitempty"`
+	From   string            `json:"from"`
+	Status *status           `json:"status"`
+	Yield  *yieldAsk         `json:"yield,omitempty"`
+	Login  *iggy.LoginChange `json:"login,omitempty"`
 }
 
 type yieldAsk struct {
@@ -73,7 +75,7 @@ func (r *Ring) Join() {
 		probes.Go(func() { r.probe(ctx, p) })
 	}
 	probes.Wait()
-	r.announce()
+	r.announce(nil)
 }
 
 // Leave gives every key to the peers, except those that it keeps. It returns when they know. A later call may keep fewer.
@@ -101,14 +103,18 @@ func (r *Ring) changeStatus(change func(*status)) {
 	changed.Version++
 	change(&changed)
 	r.own.Store(&changed)
-	r.announce()
+	r.announce(nil)
 }
 
+// AnnounceLoginChange returns when the peers know of a change. A socket that this replica has passed on is checked by its peer alone,
+// so this is what ends it at once. A peer that misses the notice finds out at its next routine check.
+func (r *Ring) AnnounceLoginChange(change iggy.LoginChange) { r.announce(&change) }
+
 // announce does not wait for replicas that are down, since one that is frozen would hold up every step of a stop.
-func (r *Ring) announce() {
+func (r *Ring) announce(login *iggy.LoginChange) {
 	ctx, cancel := context.WithTimeout(context.Background(), noticeTimeout)
 	defer cancel()
-	r.notify(ctx, slices.DeleteFunc(slices.Clone(r.all()), func(p *peer) bool { return p.down.Load() }), notice{Status: r.own.Load()})
+	r.notify(ctx, slices.DeleteFunc(slices.Clone(r.all()), func(p *peer) bool { return p.down.Load() }), notice{Status: r.own.Load(), Login: login})
 }
 
 // AskToYield asks the replica that is a certain process to store a queue's leases and give the queue up.
@@ -172,6 +178,10 @@ func (r *Ring) Serve(w http.ResponseWriter, request *http.Request) bool {
 
 // takeNotice reports whether this replica has yielded a queue.
 func (r *Ring) takeNotice(ctx context.Context, n notice) bool {
+	if n.Login != nil {
+		r.cfg.OnLoginChange(*n.Login)
+		return false
+	}
 	if n.Status.Closing {
 		r.closingOf(n.Status.Instance).Begin()
 	}

@@ -18,6 +18,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/zeebo/xxh3"
 
+	"iggy-gateway/internal/iggy"
 	"iggy-gateway/internal/seal"
 	"iggy-gateway/internal/wait"
 )
@@ -45,7 +46,9 @@ type Config struct {
 	Timeout time.Duration
 	// OnYield answers a peer's AskToYield. It reports whether this replica is the process that was asked.
 	OnYield func(ctx context.Context, queue, process uint64) bool
-	Logger  *slog.Logger
+	// OnLoginChange takes what a peer has given to AnnounceLoginChange.
+	OnLoginChange func(iggy.LoginChange)
+	Logger        *slog.Logger
 }
 
 // Ring is the set of replicas.

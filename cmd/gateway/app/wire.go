@@ -67,25 +67,30 @@ func (g *Gateway) wire(toBackend, toPeers *tls.Config) error {
 		Memory: memory, MaxState: int(cfg.MaxMemory) / 4, Background: backgroundMemory,
 		OnEvent: func(event queue.Event, messages int) { t.RecordQueueEvent(string(event), messages) },
 	}
+	backendConfig := backend.Config{
+		Config: conn.Config{
+			Addresses: addresses, Dialect: cfg.Dialect, TLS: toBackend, Timeout: cfg.BackendTimeout,
+			MaxConnections: cfg.MaxBackendConnections, GatewayVersion: Version(), Logger: g.logger,
+		},
+		Recheck: cfg.Recheck, PoolSize: cfg.PoolSize, MaxCredentials: cfg.MaxCredentials,
+		FlushSends: cfg.FlushSends, OnCommand: t.RecordCommand,
+	}
+	// The ring calls these two only for a peer's request, and none is served before they are set.
 	var queues *queue.Service
+	var server *backend.Backend
 	var ring *peers.Ring
 	if len(cfg.Peers) > 0 {
 		ring = peers.New(peers.Config{
 			Addresses: cfg.Peers, Sealer: sealer, TLS: toPeers, Timeout: cfg.MaxWait + 3*cfg.BackendTimeout, Logger: g.logger,
-			OnYield: func(ctx context.Context, queue, process uint64) bool { return queues.Yield(ctx, queue, process) },
+			OnYield:       func(ctx context.Context, queue, process uint64) bool { return queues.Yield(ctx, queue, process) },
+			OnLoginChange: func(change iggy.LoginChange) { server.RecheckLogins(change) },
 		})
 		queueConfig.Owns, queueConfig.AskToYield = ring.Serves, ring.AskToYield
+		backendConfig.OnLoginChange = ring.AnnounceLoginChange
 	}
-	queues = queue.New(queueConfig, feeds)
+	queues, server = queue.New(queueConfig, feeds), backend.New(backendConfig)
 	parts := service.Config{
-		Backend: backend.New(backend.Config{
-			Config: conn.Config{
-				Addresses: addresses, Dialect: cfg.Dialect, TLS: toBackend, Timeout: cfg.BackendTimeout,
-				MaxConnections: cfg.MaxBackendConnections, GatewayVersion: Version(), Logger: g.logger,
-			},
-			Recheck: cfg.Recheck, PoolSize: cfg.PoolSize, MaxCredentials: cfg.MaxCredentials,
-			FlushSends: cfg.FlushSends, OnCommand: t.RecordCommand,
-		}),
+		Backend: server,
 		Producer: produce.New(cfg.Linger, produce.Hooks{
 			Merged: t.TraceMerged,
 			Stored: queues.NoteSend,
