@@ -17,8 +17,10 @@ func tune(cfg *app.Config) {
 		ballast = make([]byte, 20<<20)
 	}
 	if os.Getenv("GOMEMLIMIT") == "" {
-		// The rest is for connections, stacks, tables and deduplication ids. It grows if --deduplication-memory is above 64 MiB.
-		rest := max(96<<20, cfg.DeduplicationMemory+32<<20)
+		// The budgets are seldom all full, and what they leave is for connections, stacks and tables. The least that is left
+		// for those is the default of --deduplication-memory. With all defaults the limit is 448 MiB, which keeps the process
+		// under 512 together with its code and with what a large allocation adds before the collector has run.
+		rest := max(cfg.DeduplicationMemory, 64<<20)
 		debug.SetMemoryLimit(int64(cfg.MaxMemory + cfg.WindowMemory + cfg.IndexMemory + cfg.IdempotencyMemory + rest))
 	}
 }
