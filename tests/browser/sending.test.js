@@ -156,3 +156,28 @@ test("closing a feed rejects the sends that have no answer, and all later ones",
     "The feed was closed. The message was not sent.",
   ]);
 });
+
+test("a message that a proxy refuses for its size fails alone, though the page cannot see the refusal", options, async (t) => {
+  const { openTab, stored } = await setUp(t, startNginx);
+  const page = await openTab();
+  await say(page, ["before", "x".repeat(2_000_000), "after"]);
+  assert.match((await awaitList(page, "outcomes", 3))[1], /A proxy may be refusing it for its size/);
+  assert.deepEqual((await stored()).map((message) => message.payload_text), ["before", "after"]);
+});
+
+test("a feed whose fixed token has expired stops and rejects its sends, and a URL that is not of events is refused", options, async (t) => {
+  const page = await (await setUp(t, startNginxOfTheManual)).openTab();
+  const outcomes = await page.evaluate(async () => {
+    const url = decodeURIComponent(location.hash.slice(1));
+    /** @type {import("../../api/console/static/client.js")} */
+    const { follow } = await import(new URL("/client.js", url).href);
+    const token = await (await fetch("/my/token")).text();
+    const feed = await new Promise((resolve) => {
+      const expiring = follow(url, { token, onStatus: ({ stopped }) => stopped && resolve(expiring) });
+    });
+    const attempts = [() => feed.send("chat", { payload_text: "late" }), async () => follow(url.replace("/events", "/socket"), { token })];
+    return Promise.all(attempts.map((attempt) => attempt().catch((/** @type {Error} */ error) => error.message)));
+  });
+  assert.match(outcomes[0], /expired.*not sent/);
+  assert.match(outcomes[1], /ends in \/events/);
+});

@@ -38,7 +38,7 @@
  * @property {string} [reason] why not, in words
  * @property {string} [code] the gateway's error code, if it gave one
  * @property {number} [status] the HTTP status, or 0 if no answer came
- * @property {boolean} [stopped] true if the request itself is wrong, so that it is not tried again
+ * @property {boolean} [stopped] true if the request itself is wrong, or its fixed token has expired, so that it is not tried again
  */
 /** @typedef {() => string | Response | Promise<string | Response>} TokenSource Returns a token, or a response whose body is one. */
 /**
@@ -69,7 +69,9 @@
  * @returns {Readonly<FeedHandle>}
  */
 export function follow(url, options = {}) {
-  const feed = new Feed(new URL(url, globalThis.location?.href), options);
+  const events = new URL(url, globalThis.location?.href);
+  if (!events.pathname.endsWith("/events")) throw new TypeError("follow takes a URL whose path ends in /events, as in /streams/shop/topics/orders/events.");
+  const feed = new Feed(events, options);
   void feed.run();
   return {
     get cursor() {
@@ -356,6 +358,7 @@ class Feed {
     while (!this.#started) await this.#findStart(attempt, headers);
     const sendsFail = !(await this.#outbox.postSome((send) => this.#post(send, attempt, headers)));
     const caughtUp = await this.#poll(attempt, headers);
+    this.#outbox.noteGatewayAnswers();
     return caughtUp && (sendsFail || this.#outbox.isEmpty()) ? pollMillis : 0;
   }
 
@@ -451,7 +454,8 @@ class Feed {
   #fail(failure) {
     const { message, code, status } = this.#refusedNonToken(failure) ? noToken(notAToken) : failure;
     // A proxy's own 400 has no code, and may pass.
-    const stopped = code !== undefined && (status === 400 || status === 422);
+    const isInvalid = code !== undefined && (status === 400 || status === 422);
+    const stopped = isInvalid || code === "token_expired" && typeof this.#options.token === "string";
     // A proxy's refusal of the token may lack the CORS headers that would let the page see it.
     const unexplained = code === undefined && this.#failures > 0;
     if (failure.status === 401 || failure.status === 403 || unexplained) this.#token = undefined;
@@ -490,11 +494,13 @@ function retryPause(failures) {
  * @property {string} segment the topic in a path
  * @property {string} key Its idempotency key. That and its body are the same at every try, on a socket and in a request.
  * @property {string} body
+ * @property {number} unanswered how many of its requests in a row got no answer, although the poll after each did
  * @property {(result: SendResult) => void} resolve
  * @property {(error: Error) => void} reject
  */
 
 const mostSendsInFlight = 256;
+const mostUnansweredPosts = 10;
 
 /** Keeps each send until it is stored or refused, and repeats it for as long as that takes. */
 class Outbox {
@@ -507,6 +513,8 @@ class Outbox {
   #topicInFlight = "";
   /** Those that go again once all in flight are answered. Until then no other may be sent. @type {Send[]} */
   #failed = [];
+  /** True if the last request that sent has failed with no answer that the page can read. */
+  #postUnanswered = false;
   #failuresInARow = 0;
   #retryAfterMillis = 0;
   /** @type {ReturnType<typeof setTimeout> | undefined} */
@@ -531,7 +539,7 @@ class Outbox {
       const picksPartition = (message.key ?? message.partition_id ?? null) !== null;
       const body = JSON.stringify({ messages: [picksPartition ? message : { ...message, key: this.#id }] });
       const ref = this.#refs++;
-      this.#waiting.push({ ref, topic, segment: encodeURIComponent(topic), key: `${this.#id}-${ref}`, body, resolve, reject });
+      this.#waiting.push({ ref, topic, segment: encodeURIComponent(topic), key: `${this.#id}-${ref}`, body, unanswered: 0, resolve, reject });
       this.#writeWaiting();
     });
   }
@@ -604,17 +612,32 @@ class Outbox {
    * @param {(send: Send) => Promise<SendResult>} post
    */
   async postSome(post) {
+    this.#postUnanswered = false;
     for (const until = performance.now() + pollMillis; this.#waiting.length > 0 && performance.now() < until;) {
       const [send] = this.#waiting;
       try {
         send.resolve(await post(send));
       } catch (error) {
+        this.#postUnanswered = !(error instanceof Failure);
+        if (!this.#postUnanswered) send.unanswered = 0;
         if (!(error instanceof Failure) || maySucceedLater(error)) return false;
         send.reject(error);
       }
       this.#waiting.shift();
     }
     return true;
+  }
+
+  /**
+   * Is called when a poll has succeeded. A proxy's refusal of a send has no CORS headers, so to a page it looks like a broken connection.
+   * A send that keeps failing in that way while polls succeed is given up, or it would hold up all the later ones for ever.
+   */
+  noteGatewayAnswers() {
+    const [send] = this.#waiting;
+    if (!send || !this.#postUnanswered || ++send.unanswered < mostUnansweredPosts) return;
+    this.#waiting.shift();
+    const cause = "The gateway can be reached, but this send gets no answer. A proxy may be refusing it for its size.";
+    send.reject(new Failure({ status: 0, detail: `${cause} The message may or may not have been stored.` }));
   }
 }
 
