@@ -36,6 +36,9 @@ const largestEventWrite = 64 << 10
 // @Success 200 {string} string "The event stream"
 // @Router /streams/{stream}/topics/{topic}/events [get]
 func (a *API) streamEvents(c *call) error {
+	if c.r.Header.Get("Sec-WebSocket-Key") != "" {
+		return iggy.Errorf(iggy.RouteNotFound, "This route is an event stream, and not a WebSocket. Connect to /socket in place of /events.")
+	}
 	query, err := c.feedQuery()
 	if err != nil {
 		return err

@@ -174,9 +174,15 @@ func (s *socketCall) end(reason error) {
 	if reason == nil { // it was passed to a peer, which has done all this
 		return
 	}
+	if s.conn.Stalled() { // only the log can say so
+		reason = iggy.Errorf(iggy.BodyTimeout, "The caller did not read its socket for %s.", s.api.BodyTimeout)
+	}
 	status, code := ws.StatusNormalClosure, ""
 	if !errors.Is(reason, socket.ErrGone) && s.ctx.Err() == nil {
 		refusal := translate.NewRefusal(s.problem(reason), iggy.RetryAfter(reason))
+		if iggy.CodeOf(reason) == iggy.ShuttingDown { // another replica can take the caller at once
+			refusal.RetryAfter = 0
+		}
 		_ = s.conn.WriteLines(translate.AppendEndFrame(nil, &refusal)) // the caller has left
 		status, code = closeStatusOf(reason), refusal.Problem.Code
 	}

@@ -211,3 +211,12 @@ func TestMemoryOfSocketsThatFloodOrNeverRead(t *testing.T) {
 	assert.Greater(t, written.Load(), int64(1000*each))
 	assertPeakBelow(t, gateway, 512)
 }
+
+func TestTheLogSaysWhyASocketThatWasNotReadHasEnded(t *testing.T) {
+	on(t, anyModel, func(_ *testing.T, w *world) {
+		topic, g := w.topic(1), w.replica("--body-timeout", "500ms")
+		w.fillBeyondBuffers(topic)
+		g.socket(topic + "/socket?start=oldest")
+		g.awaitLog("body_timeout")
+	})
+}

@@ -122,11 +122,51 @@ func sendAndWorkThroughRestarts(t *testing.T, w *world, command []string, signal
 	}
 }
 
+func TestProgramsThatSendOverSocketsHoldNoLineBackAndReportRefusals(t *testing.T) {
+	needPrograms(t)
+	t.Parallel()
+	for language, command := range socketExamples(t) {
+		t.Run(language, func(t *testing.T) {
+			realOr(t, anyModel, func(t *testing.T, w *world) {
+				topic := w.topic(1)
+				sender := func(route, topic string) *exec.Cmd {
+					url := "ws" + strings.TrimPrefix(w.url, "http") + route
+					program := exec.CommandContext(t.Context(), command[0], slices.Concat(command[1:], []string{"send", url, topic})...)
+					program.Env = append(os.Environ(), "PYTHONWARNINGS=error", "TOKEN="+w.accessToken(w.caller, unique("t")))
+					return program
+				}
+
+				slow := sender(topic+"/socket", path.Base(topic)) // on which events come between the answers
+				input, err := slow.StdinPipe()
+				require.NoError(t, err)
+				startProgram(t, slow)
+				var typed []string
+				for _, lines := range [][]string{{"alone"}, numbered("m", 1000)} {
+					_, err = io.WriteString(input, strings.Join(lines, "\r\n")+"\r\n\r\n")
+					require.NoError(t, err)
+					typed = append(typed, lines...)
+					eventually(t, "the lines are stored while the input is open", func() bool { return slices.Equal(typed, w.allTexts(topic)) })
+				}
+				require.NoError(t, input.Close())
+				require.NoError(t, slow.Wait())
+
+				for route, cause := range map[string]string{"/socket": "has no topic", "/sockets": "no such route", "/events": "not a WebSocket"} {
+					refused := sender(topic+route, "missing")
+					refused.Stdin = strings.NewReader("one\n")
+					output, err := refused.CombinedOutput()
+					require.Error(t, err, route)
+					require.Contains(t, string(output), cause)
+				}
+			})
+		})
+	}
+}
+
 func TestProgramOfTheManualUsesSockets(t *testing.T) {
 	needPrograms(t)
 	t.Parallel()
 	gateway := runExamples(t, examplesOf(t, "docs/sockets.md"), "--sandbox")
 	program := strings.ReplaceAll(fromManual(t, "sockets.md", "python"), "localhost:8080", gateway.address)
 	output := outputOf(t, "python", "-c", program)
-	require.Regexp(t, `^(\{"ref":\d,"result":\{"results":.*\n){3}\{"ref":2,"result":\{"count":3\}\}\n?$`, output)
+	require.Regexp(t, `^(\{"ref":\d,"result":\{"results":.*\n){3}\{"ref":2,"result":\{"count":3\}\}\none\ntwo\nthree\n?$`, output)
 }

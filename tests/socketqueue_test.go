@@ -154,7 +154,9 @@ func TestAQueuesSocketIsPassedToItsOwnerAndEndsWhenThatChanges(t *testing.T) {
 		// A replica that only passes a socket on ends it too when it stops.
 		stopped = later(func() bool { others[0].stop(); return true })
 		for _, s := range sockets {
-			s.ends("shutting_down")
+			end := s.skipProgress()
+			end.part("data").says("shutting_down")
+			require.False(t, end.json("retry_after").Exists(), "the worker may connect again at once")
 			_ = s.conn.Close()
 		}
 		stopped()

@@ -4,7 +4,9 @@ import (
 	"bufio"
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"net"
+	"os"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -48,6 +50,9 @@ func (w *writer) WriteLines(lines []byte) error {
 		}
 	})
 }
+
+// Stalled reports whether the connection was closed because the peer did not take a write in time.
+func (w *writer) Stalled() bool { return w.conn.timedOut.Load() }
 
 // A mark is the payload of a ping, which the peer returns in its pong.
 const markSize = 8
@@ -143,6 +148,7 @@ type timedWriter struct {
 	timeout  time.Duration
 	deadline time.Time
 	failed   bool
+	timedOut atomic.Bool
 }
 
 func (t *timedWriter) Write(p []byte) (int, error) {
@@ -154,6 +160,7 @@ func (t *timedWriter) Write(p []byte) (int, error) {
 	n, err := t.Conn.Write(p)
 	if err != nil {
 		t.failed = true
+		t.timedOut.Store(t.timedOut.Load() || errors.Is(err, os.ErrDeadlineExceeded))
 		_ = t.Close()
 	}
 	return n, err

@@ -5,8 +5,9 @@
 // node socket_client.mjs work ws://127.0.0.1:8080/streams/shop/topics/orders/queues/billing/socket
 
 import { randomUUID } from "node:crypto";
-import { once } from "node:events";
 import { createInterface } from "node:readline";
+import { Readable } from "node:stream";
+import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import WebSocket from "ws";
 
@@ -21,6 +22,15 @@ let socket;
 
 /** A refusal that no retry would change. */
 class Refusal extends Error {}
+
+/**
+ * @param {number} status
+ * @param {string} detail
+ */
+function errorOf(status, detail) {
+  const mayPass = [408, 429].includes(status) || status >= 502;
+  return mayPass ? new Error(detail) : new Refusal(`refused with ${status}: ${detail}`);
+}
 
 /**
  * Returns the result of each frame. After a failure it connects again, and repeats those that have none.
@@ -42,13 +52,17 @@ async function ask(frames) {
   return frames.map((_, ref) => results.get(ref) ?? {});
 }
 
-/** Logs in with a frame, so that a refusal comes as an end event like any other. */
-async function open() {
-  socket = new WebSocket(url, { handshakeTimeout: 10_000 });
-  socket.on("error", () => {}); // a close event follows
-  await once(socket, "open");
-  socket.send(JSON.stringify({ token: process.env.TOKEN }));
-  return socket;
+/** @returns {Promise<WebSocket>} */
+function open() {
+  const opening = new WebSocket(url, { headers: { authorization: `Bearer ${process.env.TOKEN}` }, handshakeTimeout: 10_000 });
+  socket = opening;
+  return new Promise((resolve, reject) => {
+    opening.on("open", () => resolve(opening));
+    opening.on("error", reject); // once it is open, a close event follows
+    opening.on("unexpected-response", (_, response) => {
+      text(response).then((body) => reject(errorOf(response.statusCode ?? 0, body)), reject);
+    });
+  });
 }
 
 /**
@@ -64,10 +78,8 @@ function tryOnce(current, frames, results) {
     current.onmessage = ({ data }) => {
       const answer = JSON.parse(String(data));
       const problem = answer.event === "end" ? answer.data : answer.problem;
-      if (problem) {
-        const mayPass = [408, 429].includes(problem.status) || problem.status >= 502;
-        return reject(mayPass ? new Error(problem.detail) : new Refusal(problem.detail));
-      }
+      if (problem) return reject(errorOf(problem.status, problem.detail));
+      if (answer.event) return; // of a topic that the socket follows
       results.set(answer.ref, answer.result);
       if (results.size === frames.length) resolve(undefined);
     };
@@ -83,15 +95,17 @@ function tryOnce(current, frames, results) {
 async function send() {
   const run = randomUUID();
   let number = 0;
-  /** @type {object[]} */
-  const frames = [];
-  for await (const line of createInterface({ input: process.stdin, crlfDelay: Infinity })) {
-    if (!line.trim()) continue;
+  // Each batch has the lines that have arrived since the last, so that no line waits for a later one.
+  const lines = Readable.from(createInterface({ input: process.stdin, crlfDelay: Infinity }), { highWaterMark: IN_FLIGHT });
+  for await (const first of lines) {
+    /** @type {string[]} */
+    const batch = [first];
+    while (batch.length < IN_FLIGHT && lines.readableLength > 0) batch.push(lines.read());
     // The idempotency key makes a repeat harmless. The message's key keeps one partition on every socket.
-    frames.push({ send: { topic, idempotency_key: `${run}-${number++}`, messages: [{ key: run, payload_text: line }] } });
-    if (frames.length === IN_FLIGHT) await ask(frames.splice(0));
+    await ask(batch.filter((line) => line.trim()).map((line) => (
+      { send: { topic, idempotency_key: `${run}-${number++}`, messages: [{ key: run, payload_text: line }] } }
+    )));
   }
-  await ask(frames);
   socket?.close();
 }
 

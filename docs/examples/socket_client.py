@@ -1,5 +1,6 @@
-"""Sends lines in order, or works a queue, over a WebSocket. It is to be copied, and needs: pip install websockets
+"""Sends lines in order, or works a queue, over a WebSocket. It is to be copied.
 
+pip install websockets
 export TOKEN=...
 python3 socket_client.py send ws://127.0.0.1:8080/streams/shop/socket orders <lines.txt
 python3 socket_client.py work ws://127.0.0.1:8080/streams/shop/topics/orders/queues/billing/socket
@@ -7,12 +8,14 @@ python3 socket_client.py work ws://127.0.0.1:8080/streams/shop/topics/orders/que
 
 import json
 import os
+import queue
 import sys
+import threading
 import time
 import uuid
-from collections.abc import Mapping, Sequence
-from contextlib import closing
-from itertools import islice
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing
+from itertools import count
 from typing import NoReturn, NotRequired, TypedDict
 
 from websockets.exceptions import InvalidStatus, WebSocketException
@@ -45,9 +48,10 @@ class Gateway:
     def __init__(self, url: str) -> None:
         self.url = url
         self.socket: ClientConnection | None = None
+        self.closer = ExitStack()
 
     def ask(self, frames: Sequence[Mapping[str, object]]) -> list[Result]:
-        """Returns the result of each frame. After a failure it connects again, and repeats those that have none."""
+        """Returns each frame's result. After a failure it connects again, and repeats those without one."""
         results: dict[int, Result] = {}
         while len(results) < len(frames):
             try:
@@ -68,37 +72,59 @@ class Gateway:
             problem = answer["data"] if answer.get("event") == "end" else answer.get("problem")
             if problem:
                 give_up_or_retry(problem["status"], problem["detail"])
-            results[answer["ref"]] = answer["result"]
+            if "result" in answer:  # and not an event of a topic that the socket follows
+                results[answer["ref"]] = answer["result"]
 
     def open(self) -> ClientConnection:
         try:
             headers = {"Authorization": f"Bearer {os.environ['TOKEN']}"}
-            return connect(self.url, additional_headers=headers, max_size=None, max_queue=IN_FLIGHT + 1)
+            opening = connect(self.url, additional_headers=headers, max_size=None, max_queue=IN_FLIGHT + 1)
+            return self.closer.enter_context(opening)
         except InvalidStatus as refusal:
             give_up_or_retry(refusal.response.status_code, refusal.response.body.decode(errors="replace"))
 
     def close(self) -> None:
-        if self.socket:
-            self.socket.close()
+        self.closer.close()
         self.socket = None
 
 
+def batches_of_input() -> Iterator[list[str]]:
+    """Yields the lines that have arrived since the last batch, so that no line waits for a later one."""
+    arrived: queue.Queue[bytes] = queue.Queue(IN_FLIGHT)
+
+    def read_input() -> None:
+        with open(sys.stdin.fileno(), "rb", closefd=False) as lines:
+            for line in lines:
+                arrived.put(line)
+        arrived.put(b"")  # the end
+
+    threading.Thread(target=read_input, daemon=True).start()
+    while True:
+        batch = [arrived.get()]
+        while len(batch) < IN_FLIGHT and not arrived.empty():
+            batch.append(arrived.get())
+        yield [line.decode("utf-8-sig").rstrip("\r\n") for line in batch if line.strip()]
+        if batch[-1] == b"":
+            return
+
+
 def send(gateway: Gateway, topic: str) -> None:
-    run = uuid.uuid4().hex
-    lines = enumerate(line.rstrip("\r\n") for line in sys.stdin if line.strip())
-    while batch := list(islice(lines, IN_FLIGHT)):
+    run, numbers = uuid.uuid4().hex, count()
+
+    def frame_of(line: str) -> Mapping[str, object]:
         # The idempotency key makes a repeat harmless. The message's key keeps one partition on every socket.
-        sends = [
-            {"topic": topic, "idempotency_key": f"{run}-{number}", "messages": [{"key": run, "payload_text": line}]}
-            for number, line in batch
-        ]
-        gateway.ask([{"send": value} for value in sends])
+        message = {"key": run, "payload_text": line}
+        return {"send": {"topic": topic, "idempotency_key": f"{run}-{next(numbers)}", "messages": [message]}}
+
+    for lines in batches_of_input():
+        gateway.ask([frame_of(line) for line in lines])
 
 
 def work(gateway: Gateway) -> None:
     done: list[str] = []
     while True:
-        [delivery] = gateway.ask([{"receive": {"count": 10, "wait": WAIT_SECONDS, "format": "text", "ack": done}}])
+        receive = {"count": 10, "wait": WAIT_SECONDS, "format": "text", "ack": done}
+        [delivery] = gateway.ask([{"receive": receive}])
         for message in delivery["messages"]:
             print(message.get("payload_text"), flush=True)  # your work goes here
         done = [message["receipt"] for message in delivery["messages"]]
