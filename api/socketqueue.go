@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"time"
 
 	"iggy-gateway/api/socket"
 	"iggy-gateway/internal/buffer"
@@ -35,11 +36,15 @@ func (a *API) openQueueSocket(s *socketCall) error {
 	if err != nil {
 		return err
 	}
-	return s.run(socketWorker{s}, nil)
+	return s.run(socketWorker{s, make(chan *incoming)}, nil)
 }
 
 // A socketWorker is the frameHandler of a queue's socket. Its frames run side by side, and so share lookups and writes as requests do.
-type socketWorker struct{ *socketCall }
+type socketWorker struct {
+	*socketCall
+	// toIdle hands a frame to a goroutine that has finished its last one.
+	toIdle chan *incoming
+}
 
 // requestOverhead is about what a running frame takes besides its text: a goroutine, and a reply too small to be reserved.
 const requestOverhead = 2 * buffer.Unmetered
@@ -58,17 +63,38 @@ func (w socketWorker) handle(frame *incoming, fault error) {
 		w.finish(frame)
 		return
 	}
-	go func() {
-		defer w.finish(frame)
-		err := contain.Do(func() error { return w.carryOut(frame) })
-		if _, moved := errors.AsType[*service.NotOwnerError](err); moved {
-			err = service.ErrQueueMoved
-			w.connection.End(err)
+	select {
+	case w.toIdle <- frame:
+	default:
+		go w.runFrom(frame)
+	}
+}
+
+// runFrom runs a frame, and then any that come soon after. A new goroutine for each would spend a sixth of its time on growing its stack.
+func (w socketWorker) runFrom(frame *incoming) {
+	const longestIdle = 50 * time.Millisecond
+	idle := time.NewTimer(longestIdle)
+	for {
+		w.runFrame(frame)
+		idle.Reset(longestIdle)
+		select {
+		case frame = <-w.toIdle:
+		case <-idle.C:
+			return
 		}
-		if err != nil {
-			w.answer(&frame.Frame, w.refusal(err))
-		}
-	}()
+	}
+}
+
+func (w socketWorker) runFrame(frame *incoming) {
+	defer w.finish(frame)
+	err := contain.Do(func() error { return w.carryOut(frame) })
+	if _, moved := errors.AsType[*service.NotOwnerError](err); moved {
+		err = service.ErrQueueMoved
+		w.connection.End(err)
+	}
+	if err != nil {
+		w.answer(&frame.Frame, w.refusal(err))
+	}
 }
 
 // carryOut answers a frame, unless it returns an error.
