@@ -26,8 +26,8 @@ func (table *itemTable) leaseReady(count int, to *lease, expires int64) []itemCo
 }
 
 // leaseEach is leaseReady in the order in which next picks among the ready items.
-func (table *itemTable) leaseEach(next func() *item, count int, to *lease, expires int64) (taken []itemCopy) {
-	changedAt := table.tick()
+func (table *itemTable) leaseEach(next func() *item, count int, to *lease, expires int64) []itemCopy {
+	taken, changedAt := make([]itemCopy, 0, min(count, table.ready.Len())), table.tick()
 	for len(taken) < count && table.ready.Len() > 0 {
 		it := next()
 		if table.policy.exhausted(it.attempts) { // the policy has changed

@@ -237,6 +237,7 @@ func (q *Queue) deliver(ctx context.Context, want Receive) (d Delivery, tried bo
 	if err != nil {
 		return Delivery{}, false, err
 	}
+	out.delivered = make([]itemCopy, 0, len(items))
 	left, err := q.fetcher().fetch(ctx, items, out)
 	Delivery{state: qs, lease: out.lease, items: left}.Abandon()
 	q.service.report(Delivered, len(out.delivered))
