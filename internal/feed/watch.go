@@ -5,6 +5,7 @@ import (
 	"context"
 	"hash/maphash"
 	"log/slog"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -260,9 +261,13 @@ func (reg *watchRegistry) remove(w *watch) {
 
 // run refreshes the topic's counters until nobody waits.
 func (reg *watchRegistry) run(w *watch, delay time.Duration) {
+	var restUntil time.Time
 	for {
 		reg.awaitRefresh(w, delay)
 		w.router.throttle(reg.ctx, w.last.Load().startedAt)
+		if rest := time.Until(restUntil); rest > 0 {
+			_ = wait.Sleep(reg.ctx, rest) // the watch sees for itself that the gateway is closing
+		}
 
 		reg.mu.Lock()
 		source, wanted, notified, waiters := w.source(), w.wakeAnyway, w.notified, w.unrouted.Len()
@@ -288,6 +293,7 @@ func (reg *watchRegistry) run(w *watch, delay time.Duration) {
 		// A failure wakes the waiters too, whose own reads then meet it or go on.
 		if changed || failed || wanted {
 			wakeEach(&w.unrouted)
+			restUntil = now.startedAt.Add(roundTime(w.unrouted.Len()))
 		}
 		reg.mu.Unlock()
 
@@ -301,6 +307,13 @@ func (reg *watchRegistry) run(w *watch, delay time.Duration) {
 			delay = min(delay, idlePause/2)
 		}
 	}
+}
+
+// roundTime is the least time between two wake-ups of a topic's waiters. Waking them again before they have all written
+// would deliver nothing sooner. It would only split the messages among more writes, until those took every processor.
+func roundTime(waiters int) time.Duration {
+	const perWaiter = 50 * time.Microsecond // one wake-up and its write take about 20
+	return min(time.Duration(waiters)*perWaiter/time.Duration(runtime.GOMAXPROCS(0)), idlePause)
 }
 
 func (reg *watchRegistry) changeSource(w *watch) {
