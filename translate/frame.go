@@ -188,7 +188,8 @@ type SendFrame struct {
 // ParseSendFrame builds the Body in dst, for which the size of value is enough. After a failure, the SendFrame has what could be read.
 func ParseSendFrame(dst, value []byte) (send SendFrame, _ error) {
 	var fault error
-	send.Body = append(dst[:0], '{')
+	send.Body = dst[:0]
+	send.Body = append(send.Body, '{')
 	err := eachField(value, "value of send", func(name, value []byte) {
 		switch {
 		case string(name) == "topic":
