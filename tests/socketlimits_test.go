@@ -182,6 +182,7 @@ func startFloods(t *testing.T, floods ...flood) *atomic.Int64 {
 
 func TestMemoryOfSocketsThatFloodOrNeverRead(t *testing.T) {
 	w, gateway := apart(t)
+	w.needQueues()
 	each, lasts := 10, 3*time.Second
 	if os.Getenv("IGGY_TEST_LONG") != "" {
 		each, lasts = 100, 40*time.Second
