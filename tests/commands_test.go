@@ -98,7 +98,11 @@ func (w *world) namedTopic(name string, partitions int) (path, argument string) 
 
 func TestSendCommand(t *testing.T) {
 	realOr(t, anyModel, func(t *testing.T, w *world) {
-		topic, name := w.namedTopic("in/out", 1)
+		topicName := "in/out"
+		if w.dialect == "0.0" { // which allows no slash
+			topicName = "in-out"
+		}
+		topic, name := w.namedTopic(topicName, 1)
 		sh := w.cli()
 		sent := sh.run("send", name, `{"order": 1, "items": [1,2]}`, "a,b", "\xff", "-H", "source=web,app")
 		stored := w.get(topic + "/messages").is(200)
