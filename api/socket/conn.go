@@ -53,8 +53,9 @@ func Accept(w http.ResponseWriter, r *http.Request, timeout time.Duration) (*Con
 		return nil, ErrGone
 	}
 	c := &Conn{raw: raw}
-	c.writer = writer{conn: timedWriter{Conn: raw, timeout: timeout}, small: buffers.Writer}
-	c.small.Reset(&c.writer.conn)
+	c.writer = writer{conn: timedWriter{Conn: raw, timeout: timeout}}
+	// The server points to its two buffers for as long as the handler runs. So they are replaced in place, which frees their memory.
+	*buffers.Writer = bufio.Writer{}
 	c.reader = reader{conn: raw, timeout: timeout, source: buffers.Reader, pongs: &c.writer}
 	c.frames = wsutil.Reader{Source: c.source, State: ws.StateServerSide, OnIntermediate: c.handleControl}
 	return c, nil
@@ -67,6 +68,7 @@ func (c *Conn) Close() { _ = c.raw.Close() }
 // No frame may be half read, and nothing else may use the Conn.
 func (c *Conn) Join(server io.ReadWriteCloser) {
 	_ = c.raw.SetReadDeadline(time.Time{}) // the other server finds out if the peer is silent
+	c.resizeBuffer(busyBufferSize)
 	done := make(chan struct{})
 	go func() {
 		defer close(done)

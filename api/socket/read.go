@@ -2,6 +2,7 @@ package socket
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"io"
@@ -33,6 +34,31 @@ type reader struct {
 	// failure ends all reading.
 	failure  error
 	seenMark uint64
+	// recentFrames counts the frames since the last ping or pong.
+	recentFrames int
+}
+
+// Most sockets only listen, and have a read buffer that is just enough for a pong.
+const idleBufferSize, busyBufferSize = 64, 4 << 10
+
+func (r *reader) fitBuffer() {
+	switch {
+	case r.recentFrames > 1: // one alone is usually a login
+		r.resizeBuffer(busyBufferSize)
+	case r.source.Buffered() == 0:
+		r.resizeBuffer(idleBufferSize)
+	}
+}
+
+// resizeBuffer keeps what is buffered, for which the size has to be enough.
+func (r *reader) resizeBuffer(size int) {
+	if r.source.Size() == size {
+		return
+	}
+	buffered, _ := r.source.Peek(r.source.Buffered())
+	buffered = bytes.Clone(buffered) // or even an empty slice would keep the former buffer in memory
+	*r.source = *bufio.NewReaderSize(io.MultiReader(bytes.NewReader(buffered), r.conn), size)
+	_, _ = r.source.Peek(len(buffered)) // so that the next change of size finds these bytes in the buffer
 }
 
 // Next passes over the rest of the last frame, and waits for another. It returns that frame's size, or -1 if it comes in fragments.
@@ -43,16 +69,24 @@ func (r *reader) Next(deadline func() time.Time) (size int64, _ error) {
 		r.unread = false
 	}
 	for r.failure == nil {
+		r.fitBuffer()
 		_ = r.conn.SetReadDeadline(deadline()) // fails only on a closed connection, and so does the read
-		header, err := r.frames.NextFrame()
+		// Waiting here, and not deep in the library, lets Go halve the stack of an idle socket.
+		var header ws.Header
+		_, err := r.source.Peek(1)
+		if err == nil {
+			header, err = r.frames.NextFrame()
+		}
 		switch {
 		case errors.Is(err, os.ErrDeadlineExceeded):
 			r.failure = ErrSilent
 		case err != nil:
 			r.fail(err)
 		case header.OpCode.IsControl():
+			r.recentFrames = 0
 			r.fail(r.handleControl(header, &r.frames))
 		default:
+			r.recentFrames++
 			r.unread = true
 			r.FinishBy(time.Now().Add(r.timeout))
 			if !header.Fin {

@@ -22,17 +22,18 @@ type writer struct {
 	marks  atomic.Uint64
 
 	mu sync.Mutex
-	// small is the connection's own buffer. out is nil between two flushes, and otherwise small or a borrowed large one.
-	small, out  *bufio.Writer
+	// out is borrowed, and is nil between two flushes.
+	out         *bufio.Writer
 	header      [ws.MaxHeaderSize]byte
 	writtenMark uint64
 	closed      bool
 }
 
 // A peer that does not read keeps its buffer until it times out, so only some can have a large one.
-const largeBufferSize, mostLargeBuffers = 64 << 10, 128
+const smallBufferSize, largeBufferSize, mostLargeBuffers = 4 << 10, 64 << 10, 128
 
 var (
+	smallBuffers      = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, smallBufferSize) }}
 	largeBuffers      = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, largeBufferSize) }}
 	largeBuffersInUse atomic.Int32
 )
@@ -118,21 +119,23 @@ func (w *writer) takeBuffer() {
 	if w.out != nil {
 		return
 	}
+	pool := &largeBuffers
 	if largeBuffersInUse.Add(1) > mostLargeBuffers {
 		largeBuffersInUse.Add(-1)
-		w.out = w.small
-		return
+		pool = &smallBuffers
 	}
-	w.out = largeBuffers.Get().(*bufio.Writer)
+	w.out = pool.Get().(*bufio.Writer)
 	w.out.Reset(&w.conn)
 }
 
 func (w *writer) flush() error {
 	err := w.out.Flush()
-	if w.out != w.small {
-		w.out.Reset(nil)
+	w.out.Reset(nil)
+	if w.out.Size() == largeBufferSize {
 		largeBuffers.Put(w.out)
 		largeBuffersInUse.Add(-1)
+	} else {
+		smallBuffers.Put(w.out)
 	}
 	w.out = nil
 	if err != nil {
