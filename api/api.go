@@ -41,7 +41,7 @@ type API struct {
 	Limits  translate.Limits
 	// BodyTimeout is how long an upload or a frame may stall, and LoginTimeout how long a socket may take to log in.
 	BodyTimeout, LoginTimeout time.Duration
-	// CutSockets closes every socket at once. The server does not know of them any more, and so cannot.
+	// CutSockets closes every socket at once. http.Server cannot do that, because it stops tracking a connection at its upgrade.
 	CutSockets wait.Shutdown
 	Logger     *slog.Logger
 

@@ -28,7 +28,7 @@ type route struct {
 const (
 	streamPath = "/streams/{stream}"
 	topicPath  = streamPath + "/topics/{topic}"
-	// messagesPath is part of the digest of a keyed send, and so is stored.
+	// messagesPath goes into the digest that is stored with a keyed send. If it changed, no repeat would match its first try.
 	messagesPath  = topicPath + "/messages"
 	partitionPath = topicPath + "/partitions/{partition}"
 	consumerPath  = topicPath + "/consumers/{consumer}"

@@ -36,7 +36,8 @@ func CORS(allowed []string) func(http.Handler) http.Handler {
 			}
 			asWrite := *r // the standard check passes every GET
 			asWrite.Method = http.MethodPost
-			// A browser adds a user's credentials to any page's handshake, and lets the page read the socket. Where "*" is allowed, it would do neither for a fetch.
+			// With "*", a browser sends no remembered password with another origin's fetch. But it does with a WebSocket handshake,
+			// and any page could then act as the user. So the header of such a handshake is dropped.
 			if anyOrigin && len(r.Header["Upgrade"]) > 0 && sameOrigin.Check(&asWrite) != nil {
 				r.Header.Del("Authorization")
 			}

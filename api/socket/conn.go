@@ -54,7 +54,8 @@ func Accept(w http.ResponseWriter, r *http.Request, timeout time.Duration) (*Con
 	}
 	c := &Conn{raw: raw}
 	c.writer = writer{conn: timedWriter{Conn: raw, timeout: timeout}}
-	// The server points to its two buffers for as long as the handler runs. So they are replaced in place, which frees their memory.
+	// http.Server keeps pointers to both buffers while the handler runs, so only overwriting them frees their memory.
+	// resizeBuffer does the same with the reader.
 	*buffers.Writer = bufio.Writer{}
 	c.reader = reader{conn: raw, timeout: timeout, source: buffers.Reader, pongs: &c.writer}
 	c.frames = wsutil.Reader{Source: c.source, State: ws.StateServerSide, OnIntermediate: c.handleControl}

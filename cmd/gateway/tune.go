@@ -17,9 +17,10 @@ func tune(cfg *app.Config) {
 		ballast = make([]byte, 20<<20)
 	}
 	if os.Getenv("GOMEMLIMIT") == "" {
-		// The budgets are seldom all full, and what they leave is for connections, stacks and tables. The least that is left
-		// for those is the default of --deduplication-memory. With all defaults the limit is 448 MiB, which keeps the process
-		// under 512 together with its code and with what a large allocation adds before the collector has run.
+		// The limit is the sum of the memory flags, 448 MiB by default. That leaves 64 of 512 MiB for the program's code,
+		// and for large allocations that come before the collector has run.
+		// Connections, stacks and tables use what the budgets leave free. So that they always have some room,
+		// --deduplication-memory counts as at least 64 MiB.
 		rest := max(cfg.DeduplicationMemory, 64<<20)
 		debug.SetMemoryLimit(int64(cfg.MaxMemory + cfg.WindowMemory + cfg.IndexMemory + cfg.IdempotencyMemory + rest))
 	}

@@ -312,7 +312,7 @@ func (reg *watchRegistry) run(w *watch, delay time.Duration) {
 // roundTime is the least time between two wake-ups of a topic's waiters. Waking them again before they have all written
 // would deliver nothing sooner. It would only split the messages among more writes, until those took every processor.
 func roundTime(waiters int) time.Duration {
-	const perWaiter = 50 * time.Microsecond // one wake-up and its write take about 20
+	const perWaiter = 50 * time.Microsecond // one wake-up and its write take about 20 µs, so processors are left for other work
 	return min(time.Duration(waiters)*perWaiter/time.Duration(runtime.GOMAXPROCS(0)), idlePause)
 }
 

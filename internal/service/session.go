@@ -39,8 +39,9 @@ type Session struct {
 	standsIn bool
 	// ownerKey is that of the last checkOwner.
 	ownerKey string
-	// connection is nil unless the request came on one. borrowsStream is true if the Session uses the stream that this counts as.
-	connection    *Connection
+	// connection is nil unless the request came on a Connection.
+	connection *Connection
+	// A Connection counts as one open stream. borrowsStream is true if this Session uses that one, instead of counting as another.
 	borrowsStream bool
 
 	// What the Session holds until it is closed.
